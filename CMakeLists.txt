@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(quantize VERSION 0.1.0 LANGUAGES CXX)
+
+option(QUANTIZE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(QUANTIZE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+set(QUANTIZE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+if(QUANTIZE_SANITIZERS)
+  add_compile_options(-fsanitize=${QUANTIZE_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${QUANTIZE_SANITIZERS})
+endif()
+
+find_package(absl REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(Threads REQUIRED)
+
+include(cmake/targets.cmake)
+
+add_subdirectory(quant_kernels)
+add_subdirectory(rewriter)
+add_subdirectory(passes)
+add_subdirectory(cli)
+
+if(QUANTIZE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
