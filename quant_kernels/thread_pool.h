@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+
+struct pthreadpool;
+
+namespace quantize::kernels {
+
+// A fixed set of threads, the caller's among them. A call made while the pool is busy, from a task or from another
+// thread, runs on the calling thread alone.
+class ThreadPool {
+ public:
+  // Zero means one thread per processor that this process may use.
+  explicit ThreadPool(int threads = 0);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int threads() const { return threads_; }
+
+  // Calls task(i) for each i in [0, count) and returns when all have finished. The workers then sleep.
+  void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task);
+
+  // The same for bursts of short jobs: the workers spin for a while afterwards, ready for the next call.
+  void ParallelForBurst(int64_t count, absl::FunctionRef<void(int64_t)> task);
+
+ private:
+  void Run(int64_t count, absl::FunctionRef<void(int64_t)> task, uint32_t flags);
+
+  int threads_;
+  pthreadpool* pool_;
+  std::atomic<bool> busy_ = false;
+};
+
+}  // namespace quantize::kernels
