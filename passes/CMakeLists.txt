@@ -1,0 +1,4 @@
+# One library per stage, so that a stage and its tests build without the later ones.
+add_library(quantize_pass STATIC pass.cc)
+quantize_configure_target(quantize_pass)
+target_link_libraries(quantize_pass PUBLIC quantize_graph quantize_ops)

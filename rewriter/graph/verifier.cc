@@ -1,0 +1,33 @@
+#include "rewriter/graph/verifier.h"
+
+#include "rewriter/graph/traversal.h"
+
+namespace quantize {
+
+absl::Status VerifyGraph(const Graph& graph) {
+  NodeSet placed(graph);
+  for (const Node* node : TopologicalOrder(graph)) {
+    std::vector<const Node*> producers = NodesOf(node->inputs());
+    producers.insert(producers.end(), node->control_inputs().begin(), node->control_inputs().end());
+    for (const Node* producer : producers) {
+      if (producer->is_removed()) {
+        return absl::InternalError(absl::StrFormat("%s reads the removed node '%s'", node->label(), producer->name()));
+      }
+      if (!placed[*producer] && !producer->IsAnyOf({"NextIteration", "RefNextIteration"})) {
+        return InvalidArgument(
+            "the graph has a cycle: %s reads '%s', which depends on it; remove that edge (a loop needs NextIteration)",
+            node->label(), producer->name());
+      }
+    }
+    placed[*node] = true;
+  }
+  for (const Output& output : graph.outputs()) {
+    if (output.value.node->is_removed()) return absl::InternalError("the output '" + output.name + "' was removed");
+  }
+  for (const Node* input : graph.inputs()) {
+    if (input->is_removed()) return absl::InternalError("the input '" + input->name() + "' was removed");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace quantize

@@ -1,0 +1,33 @@
+"""Fixtures for the tests that judge the command in live TensorFlow, 1.14 or 2.x."""
+
+import os
+import pathlib
+import subprocess
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def quantize():
+    """Runs the command, checks its exit status and returns the finished process."""
+    binary = os.environ.get("QUANTIZE_BINARY", str(ROOT / "build/bin/quantize"))
+
+    def run(*arguments, status=0):
+        done = subprocess.run([binary, *map(str, arguments)], capture_output=True, text=True, timeout=900)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The optional folder of third-party models and data beside the repository."""
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    return folder
