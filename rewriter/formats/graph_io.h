@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "rewriter/formats/meta_graph.h"
+#include "rewriter/graph/graph.h"
+
+namespace quantize {
+
+enum class Encoding { kBinary, kText };
+
+// Text for ".pbtxt" and ".txt", else binary.
+Encoding EncodingFor(const std::filesystem::path& path);
+
+enum class Container { kGraphDef, kMetaGraphDef, kSavedModel };
+
+struct MetaGraph {
+  Container container = Container::kGraphDef;
+  Graph graph;
+  // Empty for a GraphDef.
+  MetaInfo meta;
+};
+
+// Takes a GraphDef, a MetaGraphDef or a SavedModel message, text or binary. Of a SavedModel it takes the graph that is
+// tagged for serving.
+absl::StatusOr<MetaGraph> ParseMetaGraph(absl::string_view bytes);
+
+// The same, for callers that need only the graph.
+absl::StatusOr<Graph> ParseGraph(absl::string_view bytes);
+
+// Equal graphs give equal bytes. Fails beyond protobuf's limit of 2 GB.
+absl::StatusOr<std::string> SerializeGraph(const Graph& graph, Encoding encoding = Encoding::kBinary);
+absl::StatusOr<std::string> SerializeMetaGraph(const Graph& graph, const MetaInfo& meta,
+                                               Encoding encoding = Encoding::kBinary);
+
+}  // namespace quantize
