@@ -1,0 +1,19 @@
+find_package(Protobuf REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(FormatLibraries REQUIRED IMPORTED_TARGET libisal libzip snappy sndfile stb)
+
+file(GLOB schemas CONFIGURE_DEPENDS schema/*.proto)
+set(generated)
+foreach(schema IN LISTS schemas)
+  get_filename_component(name ${schema} NAME_WE)
+  list(APPEND generated ${CMAKE_CURRENT_BINARY_DIR}/schema/${name}.pb.cc ${CMAKE_CURRENT_BINARY_DIR}/schema/${name}.pb.h)
+endforeach()
+add_custom_command(
+  OUTPUT ${generated}
+  COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR} ${schemas}
+  DEPENDS ${schemas})
+add_library(quantize_schema STATIC ${generated})
+target_include_directories(quantize_schema SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>)
+target_link_libraries(quantize_schema PUBLIC protobuf::libprotobuf)
+
+quantize_add_library(quantize_formats PUBLIC quantize_graph PRIVATE quantize_schema PkgConfig::FormatLibraries)

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "rewriter/formats/meta_graph.h"
 #include "rewriter/graph/graph.h"
@@ -20,6 +21,8 @@ struct MetaGraph {
   Graph graph;
   // Empty for a GraphDef.
   MetaInfo meta;
+  // What was skipped in a text file, for the user: a title, or fields that we do not know.
+  std::vector<std::string> notes;
 };
 
 // Takes a GraphDef, a MetaGraphDef or a SavedModel message, text or binary. Of a SavedModel it takes the graph that is

@@ -28,6 +28,8 @@ struct Model {
   MetaInfo meta;
   // By the name of a variable's node: what the graph's savers restore into it, the model's own saver first.
   std::map<std::string, std::vector<VariableSource>> variable_sources;
+  // What was skipped in the file, for the user.
+  std::vector<std::string> notes;
 };
 
 // Takes a GraphDef or MetaGraphDef file, or a SavedModel's folder or saved_model.pb. The content decides which it is.
