@@ -1,1 +1,2 @@
 find_package(GTest REQUIRED)
+quantize_add_tests(quant_kernels quantize_kernels)

@@ -1,0 +1,158 @@
+#pragma once
+
+// The contract between operators and microkernels. Files built with an instruction set's flags include this header,
+// so it holds plain data only: the linker could pick their copy of an inline function for every caller.
+
+#include <cstdint>
+
+namespace quantize::kernels {
+
+// A word is the four bytes that one vector lane multiplies at a time: four codes, two widened codes or one float.
+inline constexpr int kWordBytes = 4;
+
+// code = clamp(rint(value) + zero_point, low, high), with ties to even.
+struct CodeRange {
+  int zero_point = 0;
+  int low = 0;
+  int high = 255;
+};
+
+// value = (code - zero_point) * scale.
+struct CodeScale {
+  int zero_point = 0;
+  float scale = 1;
+};
+
+// How accumulators become results, from the cheapest form to the most general.
+enum class Finish {
+  kPlainCodes,  // Zero point 0, no clamp but saturation, and products known to fit int32.
+  kCodes,
+  kFullCodes,  // Also honours pixel_bias, pixel_scale and residual.
+  kFloats,
+};
+
+// Pointers address the call's first pixel and channel 0; strides are bytes per pixel. Per-channel arrays are padded
+// to whole vectors.
+struct Epilogue {
+  Finish finish;
+  const int32_t* bias;  // The accumulators' first value; float bits in a float layer.
+  const float* scale;
+  const float* offset;
+  const int32_t* pixel_bias;
+  const float* pixel_scale;
+  const uint8_t* residual;
+  int64_t residual_stride;
+  CodeScale residual_scale;
+  CodeRange range;
+  float low, high;
+  uint8_t* output;
+  int64_t output_stride;
+};
+
+// The windows of some output pixels. A window is `segment_count` runs of `segment_words` consecutive words.
+struct Patches {
+  const uint8_t* input;
+  const int64_t* pixel_offsets;
+  int64_t pixels;
+  const int64_t* segment_offsets;
+  int64_t segment_count;
+  int64_t segment_words;
+};
+
+// A run of output channels that one register tile spans.
+struct Panel {
+  int64_t first;
+  int channels;
+  int vectors;
+};
+
+struct GemmArgs {
+  Patches patches;
+  Panel panel;
+  const uint8_t* weights;  // [word][vector][lane]
+  // The weights needed next, fetched into the cache meanwhile.
+  const uint8_t* upcoming;
+  int64_t upcoming_bytes;
+  Epilogue epilogue;
+};
+
+// A few output rows of a depthwise layer. Input rows are first interleaved into `staging`, laid out
+// [group][column][vector][lane], so that a word holds one channel of a group of consecutive rows.
+struct DepthwiseArgs {
+  const uint8_t* const* rows;  // groups * depth of them.
+  int groups;
+  int64_t input_stride;
+  int64_t pad_before, input_columns, pad_after;
+  int32_t pad_word;
+  uint8_t* staging;
+  int output_rows;
+  int64_t output_columns;
+  int64_t output_width;  // Pixels from one output row to the next.
+  int64_t column_step;
+  int64_t taps;
+  const int64_t* tap_columns;  // [output row][tap], counted from the start of `staging`.
+  Panel panel;
+  const uint8_t* weights;  // [output row][tap][vector][lane]
+  Epilogue epilogue;
+};
+
+struct LayerKernels {
+  int lanes;
+  int panel_vectors;
+  int depth;        // Elements in a word.
+  int code_offset;  // What `convert` subtracts from a code.
+  // Turns codes into the elements that the multiplier reads; null if it reads them as they are.
+  void (*convert)(const uint8_t* codes, int64_t count, uint8_t* elements);
+  void (*gemm)(const GemmArgs& args);
+  void (*depthwise)(const DepthwiseArgs& args);
+};
+
+// Rows of codes, `stride` bytes apart. A stride of 0 repeats one row.
+struct CodeRows {
+  const uint8_t* data;
+  int64_t stride;
+  CodeScale scale;
+};
+
+struct BinaryArgs {
+  CodeRows a, b;
+  int64_t rows, columns;
+  float product_scale;
+  CodeRange range;
+  uint8_t* output;
+};
+
+// The largest code, per channel, of `rows` x `columns` pixels and `floor`.
+struct MaxWindowArgs {
+  const uint8_t* input;
+  int64_t rows, columns, channels;
+  int64_t row_stride;
+  uint8_t floor;
+  uint8_t* output;
+};
+
+struct KernelSet {
+  const char* name;
+  LayerKernels integer;
+  LayerKernels floating;
+  // sums[pixel] = factor * the sum of the first `segment_length` elements of each of the pixel's segments.
+  void (*sum_patches)(const Patches& patches, int64_t segment_length, int32_t factor, int32_t* sums);
+  void (*add)(const BinaryArgs& args);
+  void (*multiply)(const BinaryArgs& args);
+  void (*max_window)(const MaxWindowArgs& args);
+  void (*sum_columns)(const CodeRows& input, int64_t rows, int64_t columns, float* sums);
+  void (*peak_columns)(const float* input, int64_t rows, int64_t columns, bool magnitude, float* peaks);
+  void (*lookup)(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output);
+  // With `scale_each`, there is a scale for each value; otherwise one for all.
+  void (*quantize)(const float* input, int64_t count, const float* scale, bool scale_each, CodeRange range,
+                   uint8_t* output);
+  void (*dequantize)(const uint8_t* input, int64_t count, CodeScale scale, float* output);
+};
+
+extern const KernelSet kScalarKernels;
+extern const KernelSet kAvx2Kernels;
+extern const KernelSet kAvxVnniKernels;
+extern const KernelSet kAvx512VnniKernels;
+extern const KernelSet kNeonDotKernels;
+
+}  // namespace quantize::kernels

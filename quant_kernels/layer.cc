@@ -1,0 +1,106 @@
+#include "quant_kernels/layer.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace quantize::kernels {
+namespace {
+
+std::vector<Panel> DividePanels(const LayerKernels& kernels, int64_t channels) {
+  std::vector<Panel> panels;
+  for (int64_t first = 0; first < channels; first += panels.back().channels) {
+    const int64_t left = DivideUp(channels - first, kernels.lanes);
+    int vectors = static_cast<int>(std::min<int64_t>(left, kernels.panel_vectors));
+    // A panel of one vector is bound by its loads.
+    if (left == vectors + 1 && vectors > 2) --vectors;
+    const int64_t width = std::min(channels - first, int64_t{vectors} * kernels.lanes);
+    panels.push_back({first, static_cast<int>(width), vectors});
+  }
+  return panels;
+}
+
+const float* PaddedCopy(std::span<const float> values, int64_t size, float missing, WeightStore& store) {
+  float* copy = store.Allocate<float>(size);
+  std::fill(std::copy(values.begin(), values.end(), copy), copy + size, missing);
+  return copy;
+}
+
+bool ProductsFitInt32(const LayerSpec& spec, int64_t taps) {
+  for (size_t c = 0; c < spec.scale.size(); ++c) {
+    const double bias = spec.bias.empty() ? 0 : std::abs(static_cast<double>(spec.bias[c]));
+    if (!((bias + 255.0 * 255.0 * static_cast<double>(taps)) * std::abs(spec.scale[c]) < 2e9)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Layer::Layer(const KernelSet& kernels, const LayerSpec& spec, WeightStore& store)
+    : kernel_set_(kernels),
+      is_float_(!spec.float_weights.empty()),
+      kernels_(is_float_ ? kernels.floating : kernels.integer),
+      channels_(spec.output_channels),
+      input_zero_point_(is_float_ ? 0 : spec.input_zero_point),
+      panels_(DividePanels(kernels_, channels_)),
+      table_(spec.table) {
+  const int64_t padded = RoundUp(channels_, kernels_.lanes);
+  bias_ = store.Allocate<int32_t>(padded);
+  epilogue_ = {.finish = spec.codes ? Finish::kCodes : Finish::kFloats,
+               .bias = bias_,
+               .residual_scale = spec.residual_scale,
+               .range = spec.codes.value_or(CodeRange{}),
+               .low = spec.clamp.low,
+               .high = spec.clamp.high};
+  if (is_float_) {
+    std::transform(spec.offset.begin(), spec.offset.end(), bias_, std::bit_cast<int32_t, float>);
+    return;
+  }
+  epilogue_.scale = PaddedCopy(spec.scale, padded, 0.0f, store);
+  // Adding minus zero changes no bit, not even a zero's sign.
+  if (!spec.codes) epilogue_.offset = PaddedCopy(spec.offset, padded, -0.0f, store);
+}
+
+void Layer::FoldZeroPoint(const LayerSpec& spec, std::span<const int32_t> weight_sums, int64_t taps) {
+  for (int64_t c = 0; c < channels_; ++c) {
+    const int64_t bias = spec.bias.empty() ? 0 : spec.bias[c];
+    bias_[c] = static_cast<int32_t>(bias - int64_t{input_zero_point_ - kernels_.code_offset} * weight_sums[c]);
+  }
+  const CodeRange& range = epilogue_.range;
+  if (spec.codes && range.zero_point == 0 && range.low == 0 && range.high == 255 && ProductsFitInt32(spec, taps)) {
+    epilogue_.finish = Finish::kPlainCodes;
+  }
+}
+
+Epilogue Layer::EpilogueAt(const LayerCall& call, int64_t pixel) const {
+  Epilogue epilogue = epilogue_;
+  const bool floats = epilogue.finish == Finish::kFloats;
+  const int64_t bytes = floats ? sizeof(float) : 1;
+  epilogue.output_stride = (call.output_pixel_stride > 0 ? call.output_pixel_stride : channels_) * bytes;
+  epilogue.output = static_cast<uint8_t*>(call.output) + pixel * epilogue.output_stride;
+  if (call.residual != nullptr) {
+    epilogue.residual_stride = channels_ * bytes;
+    epilogue.residual = static_cast<const uint8_t*>(call.residual) + pixel * epilogue.residual_stride;
+  }
+  if (call.pixel_scale != nullptr) epilogue.pixel_scale = call.pixel_scale + pixel;
+  if (!floats && (call.residual != nullptr || call.pixel_scale != nullptr || call.channel_scale != nullptr)) {
+    epilogue.finish = Finish::kFullCodes;
+  }
+  return epilogue;
+}
+
+void Layer::ApplyTable(const Epilogue& epilogue, int64_t pixels, Range channels) const {
+  if (!table_) return;
+  const bool dense = channels.size() == epilogue.output_stride;
+  for (int64_t pixel = 0; pixel < (dense ? 1 : pixels); ++pixel) {
+    uint8_t* codes = epilogue.output + pixel * epilogue.output_stride + channels.begin;
+    kernel_set_.lookup(codes, channels.size() * (dense ? pixels : 1), table_->data(), codes);
+  }
+}
+
+int32_t Layer::PadWord() const {
+  const uint32_t element = static_cast<uint8_t>(input_zero_point_ - kernels_.code_offset);
+  return static_cast<int32_t>(element * (kernels_.depth == 4 ? 0x01010101 : 0x00010001));
+}
+
+}  // namespace quantize::kernels

@@ -1,0 +1,99 @@
+#pragma once
+
+// One panel of channels over a few output rows. Interleaving input rows lets the dot product take several taps of a
+// channel at once, and neighbouring output rows share the interleaved data.
+
+#include "quant_kernels/micro/tile.h"
+
+namespace quantize::kernels {
+
+template <class V>
+class Depthwise {
+ public:
+  static void Run(const DepthwiseArgs& args) {
+    Stage(args);
+    const int64_t tiled = TiledPixels<Isa, kRows>(args.output_columns);
+    if (tiled > 0) RunTiles<kRows>(args, 0, tiled);
+    if (tiled < args.output_columns) RunTiles<1>(args, tiled, args.output_columns);
+  }
+
+ private:
+  using Isa = typename V::Isa;
+  using Ints = typename Isa::Ints;
+  static constexpr int kVectors = V::kVectors;
+  static constexpr int kRows = Isa::DepthwiseRows(kVectors);
+  static constexpr int kColumnBytes = kVectors * Isa::kBytes;
+  static constexpr int kInputBytes = V::kFloat ? sizeof(float) : 1;
+  static constexpr int kDepth = V::kFloat ? 1 : kWordBytes / sizeof(typename Isa::Element);
+
+  QUANTIZE_INLINE static uint8_t* Fill(uint8_t* to, int64_t columns, int32_t word) {
+    for (int64_t i = 0; i < columns * kVectors; ++i, to += Isa::kBytes) Isa::Store(to, Ints{} + word);
+    return to;
+  }
+
+  QUANTIZE_INLINE static void CopyFloats(const uint8_t* from, int channels, uint8_t* to) {
+    QUANTIZE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const int bytes = v + 1 < kVectors ? Isa::kBytes : channels * kWordBytes - v * Isa::kBytes;
+      Isa::Store(to + v * Isa::kBytes, Isa::LoadFirst(from + v * Isa::kBytes, bytes));
+    }
+  }
+
+  QUANTIZE_INLINE static void Stage(const DepthwiseArgs& args) {
+    const int channels = args.panel.channels;
+    const int64_t stride = args.input_stride;
+    const int64_t end = args.input_columns * stride;
+    uint8_t* to = args.staging;
+    for (int group = 0; group < args.groups; ++group) {
+      const uint8_t* rows[kDepth];
+      QUANTIZE_UNROLL
+      for (int r = 0; r < kDepth; ++r) rows[r] = args.rows[group * kDepth + r] + args.panel.first * kInputBytes;
+      to = Fill(to, args.pad_before, args.pad_word);
+      for (int64_t at = 0; at < end; at += stride, to += kColumnBytes) {
+        if constexpr (V::kFloat) {
+          CopyFloats(rows[0] + at, channels, to);
+        } else {
+          Isa::template Interleave<kVectors>(rows, at, channels, to);
+        }
+      }
+      to = Fill(to, args.pad_after, args.pad_word);
+    }
+  }
+
+  template <int kHeight>
+  [[gnu::noinline]] static void RunTiles(const DepthwiseArgs& args, int64_t begin, int64_t end) {
+    // Copies, since a store of codes could alias anything behind a pointer.
+    const Epilogue epilogue = args.epilogue;
+    const Panel panel = args.panel;
+    const int64_t step = args.column_step * kColumnBytes;
+    const int64_t taps = args.taps;
+    for (int row = 0; row < args.output_rows; ++row) {
+      const int64_t* tap_columns = args.tap_columns + row * taps;
+      for (int64_t next = begin; next < end; next += kHeight) {
+        const int64_t column = Isa::Min(next, end - kHeight);
+        const uint8_t* input = args.staging + column * step;
+        const uint8_t* weights = args.weights + row * taps * kColumnBytes;
+        Tile<V, kHeight> tile(epilogue, panel);
+        int64_t tap = 0;
+        do {
+          Step(tile, input + tap_columns[tap] * kColumnBytes, step, weights + tap * kColumnBytes);
+        } while (++tap < taps);
+        tile.Store(row * args.output_width + column);
+      }
+    }
+  }
+
+  template <int kHeight>
+  QUANTIZE_INLINE static void Step(Tile<V, kHeight>& tile, const uint8_t* x, int64_t step, const uint8_t* weights) {
+    QUANTIZE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const auto w = Isa::template Load<Ints>(weights + v * Isa::kBytes);
+      QUANTIZE_UNROLL
+      for (int r = 0; r < kHeight; ++r) {
+        tile.MultiplyAdd(r, v, Isa::template Load<Ints>(x + r * step + v * Isa::kBytes), w);
+      }
+    }
+  }
+};
+
+}  // namespace quantize::kernels

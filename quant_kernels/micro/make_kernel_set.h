@@ -1,0 +1,40 @@
+#pragma once
+
+#include <type_traits>
+
+#include "quant_kernels/micro/depthwise.h"
+#include "quant_kernels/micro/elementwise.h"
+#include "quant_kernels/micro/gemm.h"
+
+namespace quantize::kernels {
+
+template <class Isa>
+consteval KernelSet MakeKernelSet(const char* name) {
+  using Element = typename Isa::Element;
+  return {
+      .name = name,
+      .integer = {.lanes = Isa::kLanes,
+                  .panel_vectors = Isa::kPanelVectors,
+                  .depth = kWordBytes / sizeof(Element),
+                  .code_offset = Isa::kCodeOffset,
+                  .convert = std::is_same_v<Element, uint8_t> ? nullptr : ConvertCodes<Isa>,
+                  .gemm = RunVariant<Gemm, Isa, false, GemmArgs>,
+                  .depthwise = RunVariant<Depthwise, Isa, false, DepthwiseArgs>},
+      .floating = {.lanes = Isa::kLanes,
+                   .panel_vectors = Isa::kPanelVectors,
+                   .depth = 1,
+                   .gemm = RunVariant<Gemm, Isa, true, GemmArgs>,
+                   .depthwise = RunVariant<Depthwise, Isa, true, DepthwiseArgs>},
+      .sum_patches = SumPatches<Isa>,
+      .add = Binary<Isa, false>,
+      .multiply = Binary<Isa, true>,
+      .max_window = MaxWindow<Isa>,
+      .sum_columns = SumColumns<Isa>,
+      .peak_columns = PeakColumns<Isa>,
+      .lookup = Isa::Lookup,
+      .quantize = Quantize<Isa>,
+      .dequantize = Dequantize<Isa>,
+  };
+}
+
+}  // namespace quantize::kernels

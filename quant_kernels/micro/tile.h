@@ -1,0 +1,167 @@
+#pragma once
+
+// A register tile of pixels by channels: its first value, its multiply-add and its way to memory. Convolutions and
+// depthwise layers, integer and float, differ only in the operands that they feed it.
+
+#include "quant_kernels/micro/vectors.h"
+
+namespace quantize::kernels {
+
+// The choices that one instantiation of a layer's microkernel fixes.
+template <class IsaTraits, bool kIsFloat, int kVectorCount, Finish kFinishKind>
+struct Variant {
+  using Isa = IsaTraits;
+  static constexpr bool kFloat = kIsFloat;
+  static constexpr int kVectors = kVectorCount;
+  static constexpr Finish kFinish = kFinishKind;
+};
+
+// Runs Kernel<Variant>::Run for the panel width and the finish that `args` asks for.
+template <template <class> class Kernel, class Isa, bool kFloat, class Args, int kVectors = Isa::kPanelVectors>
+void RunVariant(const Args& args) {
+  if constexpr (kVectors > 1) {
+    if (args.panel.vectors < kVectors) return RunVariant<Kernel, Isa, kFloat, Args, kVectors - 1>(args);
+  }
+  if constexpr (!kFloat) {
+    const Finish finish = args.epilogue.finish;
+    if (finish == Finish::kPlainCodes) return Kernel<Variant<Isa, false, kVectors, Finish::kPlainCodes>>::Run(args);
+    if (finish == Finish::kCodes) return Kernel<Variant<Isa, false, kVectors, Finish::kCodes>>::Run(args);
+    if (finish == Finish::kFullCodes) return Kernel<Variant<Isa, false, kVectors, Finish::kFullCodes>>::Run(args);
+  }
+  Kernel<Variant<Isa, kFloat, kVectors, Finish::kFloats>>::Run(args);
+}
+
+template <class V, int kRows>
+class Tile {
+ public:
+  using Isa = typename V::Isa;
+  using Ints = typename Isa::Ints;
+  using Floats = typename Isa::Floats;
+  static constexpr int kVectors = V::kVectors;
+  static constexpr int kLanes = Isa::kLanes;
+
+  QUANTIZE_INLINE Tile(const Epilogue& epilogue, const Panel& panel) : e_(epilogue), panel_(panel) {
+    QUANTIZE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const auto bias = Isa::template Load<Ints>(e_.bias + Channel(v));
+      QUANTIZE_UNROLL
+      for (int r = 0; r < kRows; ++r) sums_[r][v] = bias;
+    }
+  }
+
+  QUANTIZE_INLINE void MultiplyAdd(int r, int v, Ints x, Ints weights) {
+    if constexpr (V::kFloat) {
+      sums_[r][v] = Ints(Isa::Fma(Floats(x), Floats(weights), Floats(sums_[r][v])));
+    } else {
+      sums_[r][v] = Isa::Dot(sums_[r][v], x, weights);
+    }
+  }
+
+  QUANTIZE_INLINE void Store(int64_t first_pixel) const {
+    if constexpr (V::kFinish == Finish::kFloats) {
+      StoreFloats(first_pixel);
+    } else {
+      StoreCodes(first_pixel);
+    }
+  }
+
+ private:
+  QUANTIZE_INLINE int64_t Channel(int v) const { return panel_.first + v * kLanes; }
+  QUANTIZE_INLINE int Count(int v) const { return v + 1 < kVectors ? kLanes : panel_.channels - v * kLanes; }
+  QUANTIZE_INLINE static Floats LoadFloats(const float* from) { return Isa::template Load<Floats>(from); }
+
+  QUANTIZE_INLINE void LoadScales(Floats* scales) const {
+    QUANTIZE_UNROLL
+    for (int v = 0; v < kVectors; ++v) scales[v] = V::kFloat ? Floats{} : LoadFloats(e_.scale + Channel(v));
+  }
+
+  QUANTIZE_INLINE void ScaleRow(int r, int64_t pixel, const Floats* scales, Floats* values) const {
+    constexpr bool kByPixel = V::kFinish == Finish::kFullCodes || V::kFinish == Finish::kFloats;
+    if (!V::kFloat && kByPixel && (e_.pixel_bias != nullptr || e_.pixel_scale != nullptr)) {
+      const Ints bias = Ints{} + (e_.pixel_bias != nullptr ? e_.pixel_bias[pixel] : 0);
+      const Floats scale = Isa::Splat(e_.pixel_scale != nullptr ? e_.pixel_scale[pixel] : 1.0f);
+      QUANTIZE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        values[v] = Isa::ToFloats(Isa::WrappingAdd(sums_[r][v], bias)) * (scale * scales[v]);
+      }
+      return;
+    }
+    QUANTIZE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      values[v] = V::kFloat ? Floats(sums_[r][v]) : Isa::ToFloats(sums_[r][v]) * scales[v];
+    }
+  }
+
+  // The product is exact, so the fused form rounds as a separate addition would.
+  QUANTIZE_INLINE void AddResidualCodes(int64_t pixel, Floats* values) const {
+    const uint8_t* residual = e_.residual + pixel * e_.residual_stride;
+    QUANTIZE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Ints centered = Isa::Widen(residual + Channel(v), Count(v)) - e_.residual_scale.zero_point;
+      values[v] = Isa::Fma(Isa::ToFloats(centered), Isa::Splat(e_.residual_scale.scale), values[v]);
+    }
+  }
+
+  // Four vectors make one of codes, so narrow tiles pack several rows at once.
+  QUANTIZE_INLINE void StoreCodes(int64_t first_pixel) const {
+    constexpr int kRowsPerPack = 4 / kVectors;
+    const CodeRounder<Isa> round(e_.range);
+    Floats scales[kVectors];
+    LoadScales(scales);
+    uint8_t* output = e_.output + first_pixel * e_.output_stride + panel_.first;
+    QUANTIZE_UNROLL
+    for (int first = 0; first < kRows; first += kRowsPerPack) {
+      Floats values[4] = {};
+      QUANTIZE_UNROLL
+      for (int i = 0; i < kRowsPerPack; ++i) {
+        if (first + i >= kRows) continue;
+        const int64_t pixel = first_pixel + first + i;
+        ScaleRow(first + i, pixel, scales, values + i * kVectors);
+        if (V::kFinish == Finish::kFullCodes && e_.residual != nullptr) AddResidualCodes(pixel, values + i * kVectors);
+      }
+      const auto codes = V::kFinish == Finish::kPlainCodes ? round.Plain(values) : round(values);
+      QUANTIZE_UNROLL
+      for (int i = 0; i < kRowsPerPack; ++i) {
+        if (first + i >= kRows) continue;
+        Isa::template StoreFirst<Isa::kBytes / kRowsPerPack>(output, codes, panel_.channels, i);
+        output += e_.output_stride;
+      }
+    }
+  }
+
+  QUANTIZE_INLINE void StoreFloats(int64_t first_pixel) const {
+    Floats scales[kVectors];
+    LoadScales(scales);
+    QUANTIZE_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const int64_t pixel = first_pixel + r;
+      Floats values[kVectors];
+      ScaleRow(r, pixel, scales, values);
+      QUANTIZE_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const int64_t at = Channel(v) * kWordBytes;
+        const int bytes = Count(v) * kWordBytes;
+        Floats value = V::kFloat ? values[v] : values[v] + LoadFloats(e_.offset + Channel(v));
+        if (e_.residual != nullptr) {
+          value += Floats(Isa::LoadFirst(e_.residual + pixel * e_.residual_stride + at, bytes));
+        }
+        value = Isa::Min(Isa::Splat(e_.high), Isa::Max(Isa::Splat(e_.low), value));
+        Isa::StoreFirst(e_.output + pixel * e_.output_stride + at, typename Isa::Bytes(value), bytes);
+      }
+    }
+  }
+
+  const Epilogue& e_;
+  const Panel& panel_;
+  Ints sums_[kRows][kVectors];
+};
+
+// How many of `pixels` to give to tiles of kRows. The last tile may overlap the one before it; a remainder too short
+// to repay that is left to single pixels.
+template <class Isa, int kRows>
+QUANTIZE_INLINE int64_t TiledPixels(int64_t pixels) {
+  const int64_t rest = pixels % kRows;
+  return pixels > kRows && 3 * rest > kRows ? pixels : pixels - rest;
+}
+
+}  // namespace quantize::kernels
