@@ -1,0 +1,172 @@
+#include "rewriter/formats/dataset.h"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+#include "absl/strings/ascii.h"
+#include "rewriter/formats/data/sample_file.h"
+
+namespace quantize {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status CheckRange(const Dataset& dataset, int64_t first, int64_t count) {
+  if (first >= 0 && count > 0 && count <= dataset.size() - first) return absl::OkStatus();
+  return InvalidArgument("cannot read %d samples from number %d on, of %d", count, first, dataset.size());
+}
+
+class TensorDataset : public Dataset {
+ public:
+  explicit TensorDataset(std::vector<Tensor> tensors) : tensors_(std::move(tensors)) {}
+
+  int64_t size() const override { return tensors_.empty() ? 1 : tensors_.front().dim(0); }
+
+  absl::StatusOr<std::vector<Tensor>> Read(int64_t first, int64_t count) const override {
+    RETURN_IF_ERROR(CheckRange(*this, first, count));
+    std::vector<Tensor> rows;
+    for (const Tensor& tensor : tensors_) rows.push_back(tensor.Rows(first, count));
+    return rows;
+  }
+
+ private:
+  std::vector<Tensor> tensors_;
+};
+
+enum Kind { kArrays, kImage, kWav, kStray };
+
+Kind KindOf(const fs::path& path) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  if (extension == ".npy" || extension == ".npz") return kArrays;
+  if (extension == ".jpg" || extension == ".jpeg" || extension == ".png" || extension == ".bmp") return kImage;
+  return extension == ".wav" ? kWav : kStray;
+}
+
+// The files of the commonest kind, so that labels.npy among pictures is passed over.
+absl::StatusOr<std::vector<fs::path>> ListSamples(const fs::path& folder) {
+  std::array<std::vector<fs::path>, kStray> by_kind;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    const Kind kind = KindOf(entry->path());
+    std::error_code ignored;
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (kind != kStray && !entry->is_directory(ignored)) {
+      by_kind[kind].push_back(entry->path());
+    }
+  }
+  if (error) return InvalidArgument("cannot list it: %s", error.message());
+  std::vector<fs::path>& files = *std::max_element(by_kind.rbegin(), by_kind.rend(),
+                                                   [](const auto& a, const auto& b) { return a.size() < b.size(); });
+  std::sort(files.begin(), files.end());
+  return std::move(files);
+}
+
+// The samples of several files, one after another. Only the file that was read last stays open.
+class FileDataset : public Dataset {
+ public:
+  FileDataset(std::vector<DataInput> inputs, Preprocessing preprocessing)
+      : inputs_(std::move(inputs)), preprocessing_(std::move(preprocessing)) {}
+
+  absl::Status Append(fs::path path) {
+    paths_.push_back(std::move(path));
+    ASSIGN_OR_RETURN(const std::shared_ptr<const SampleFile> file, FileAt(paths_.size() - 1));
+    if (paths_.size() == 1) first_dims_ = file->sample_dims();
+    is_uniform_ &= file->sample_dims() == first_dims_;
+    starts_.push_back(size() + file->size());
+    return absl::OkStatus();
+  }
+
+  int64_t size() const override { return starts_.back(); }
+  bool is_uniform() const override { return is_uniform_; }
+
+  absl::StatusOr<std::vector<Tensor>> Read(int64_t first, int64_t count) const override {
+    RETURN_IF_ERROR(CheckRange(*this, first, count));
+    std::vector<std::vector<Tensor>> parts(inputs_.size());
+    std::optional<std::vector<Dims>> dims;
+    for (const int64_t end = first + count; first < end;) {
+      const size_t index = std::upper_bound(starts_.begin(), starts_.end(), first) - starts_.begin() - 1;
+      const std::string place = paths_[index].string();
+      ASSIGN_OR_RETURN(const std::shared_ptr<const SampleFile> file, FileAt(index));
+      if (dims && file->sample_dims() != *dims) {
+        return InvalidArgument(
+            "%s: its shape differs from that of the sample before it, so they make no batch; give "
+            "them one size, pictures with --resize",
+            place);
+      }
+      dims = file->sample_dims();
+      const int64_t taken = std::min(end, starts_[index + 1]) - first;
+      ASSIGN_OR_RETURN(std::vector<Tensor> tensors, At(place, file->Read(first - starts_[index], taken)));
+      if (taken == count) return tensors;
+      for (size_t i = 0; i < tensors.size(); ++i) parts[i].push_back(std::move(tensors[i]));
+      first += taken;
+    }
+    std::vector<Tensor> joined;
+    for (std::vector<Tensor>& rows : parts) {
+      for (Tensor& part : rows) part = part.CastTo(rows.front().dtype());
+      joined.push_back(JoinRows(rows));
+    }
+    return joined;
+  }
+
+ private:
+  OpenedFile Open(const fs::path& path) const {
+    const Kind kind = KindOf(path);
+    if (kind != kImage && kind != kWav) return OpenArrays(path, inputs_, preprocessing_);
+    if (inputs_.size() > 1) {
+      return InvalidArgument(
+          "it can feed one input, but the model has %d; give a .npz file keyed by input name, or fix "
+          "the others with --set",
+          inputs_.size());
+    }
+    const DataInput& input = inputs_.front();
+    if (input.type.dtype == DType::kString) return OpenEncoded(path, input);
+    return kind == kImage ? OpenImage(path, input, preprocessing_) : OpenWav(path, input, preprocessing_);
+  }
+
+  absl::StatusOr<std::shared_ptr<const SampleFile>> FileAt(size_t index) const {
+    const std::lock_guard lock(mutex_);
+    if (open_file_ == nullptr || open_index_ != index) {
+      ASSIGN_OR_RETURN(open_file_, At(paths_[index].string(), Open(paths_[index])));
+      open_index_ = index;
+    }
+    return open_file_;
+  }
+
+  std::vector<DataInput> inputs_;
+  Preprocessing preprocessing_;
+  std::vector<fs::path> paths_;
+  // The number of each file's first sample, and the number of all.
+  std::vector<int64_t> starts_ = {0};
+  std::vector<Dims> first_dims_;
+  bool is_uniform_ = true;
+
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const SampleFile> open_file_;
+  mutable size_t open_index_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Dataset> InMemoryDataset(std::vector<Tensor> tensors) {
+  return std::make_unique<TensorDataset>(std::move(tensors));
+}
+
+absl::StatusOr<std::unique_ptr<Dataset>> OpenDataset(const fs::path& path, const std::vector<DataInput>& inputs,
+                                                     const Preprocessing& preprocessing) {
+  if (inputs.empty())
+    return InvalidArgument("%s: the model has no input to feed; name one with --inputs", path.string());
+  std::vector<fs::path> files = {path};
+  if (std::error_code error; fs::is_directory(path, error)) {
+    ASSIGN_OR_RETURN(files, At(path.string(), ListSamples(path)));
+  }
+  auto dataset = std::make_unique<FileDataset>(inputs, preprocessing);
+  for (fs::path& file : files) RETURN_IF_ERROR(dataset->Append(std::move(file)));
+  if (dataset->size() == 0) {
+    return InvalidArgument("%s: it holds no samples; give .npy, .npz, JPEG, PNG or wav files", path.string());
+  }
+  return std::unique_ptr<Dataset>(std::move(dataset));
+}
+
+}  // namespace quantize
