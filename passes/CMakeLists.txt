@@ -2,3 +2,9 @@
 add_library(quantize_pass STATIC pass.cc)
 quantize_configure_target(quantize_pass)
 target_link_libraries(quantize_pass PUBLIC quantize_graph quantize_ops)
+
+add_subdirectory(samples)
+add_subdirectory(quantize)
+add_subdirectory(lower)
+add_subdirectory(verify)
+add_subdirectory(pipeline)

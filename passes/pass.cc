@@ -30,7 +30,7 @@ absl::Status ApplyPatch(Graph& graph, Patch patch) {
 absl::StatusOr<bool> RunPasses(std::span<const Pass> passes, Graph& graph, PassContext& context) {
   bool any_changed = false;
   for (const Pass& pass : passes) {
-    context.current_pass = pass.name;
+    context.current_pass = std::string(pass.name);
     ASSIGN_OR_RETURN(const bool changed, At(context.current_pass, pass.run(graph, context)));
     if (!changed) continue;
     any_changed = true;

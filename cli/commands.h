@@ -1,0 +1,14 @@
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace quantize::cli {
+
+absl::Status ConvertCommand(const Arguments& arguments);
+absl::Status TransformCommand(const Arguments& arguments);
+absl::Status VerifyCommand(const Arguments& arguments);
+absl::Status RunCommand(const Arguments& arguments);
+absl::Status BenchCommand(const Arguments& arguments);
+absl::Status InspectCommand(const Arguments& arguments);
+
+}  // namespace quantize::cli

@@ -1,0 +1,61 @@
+#include <filesystem>
+
+#include "cli/commands.h"
+#include "cli/files.h"
+#include "cli/summary.h"
+#include "passes/registry.h"
+#include "rewriter/formats/files.h"
+
+namespace quantize::cli {
+
+absl::Status ConvertCommand(const Arguments& arguments) {
+  RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
+  if (!arguments.save_ranges.empty()) RETURN_IF_ERROR(CheckOutput("--save-ranges", arguments.save_ranges, arguments));
+  const std::filesystem::path extension = std::filesystem::path(arguments.out).extension();
+  if (extension == ".tflite" || extension == ".onnx") {
+    return InvalidArgument("%s: only TensorFlow graphs can be written; name the output .pb or .pbtxt", arguments.out);
+  }
+  ASSIGN_OR_RETURN(const QuantizeOptions options, LoadOptions(arguments));
+  ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
+  ASSIGN_OR_RETURN(const Quantized result, Quantize(model, options));
+  if (!arguments.save_ranges.empty()) RETURN_IF_ERROR(WriteFile(arguments.save_ranges, SerializeRanges(result.ranges)));
+  RETURN_IF_ERROR(WriteFile(arguments.out, result.bytes));
+
+  const Report& report = result.report;
+  PrintNotes(report.notes);
+  if (arguments.verbose) PrintDeclined(report.declined);
+  PrintTensors("inputs", report.inputs);
+  PrintTensors("outputs", report.outputs);
+  if (options.target != Target::kFloat) PrintLayers(report, arguments.verbose);
+  PrintVerification(report.verification);
+  PrintRows("wrote",
+            {absl::StrFormat("%s, %s (float weights: %s)", arguments.out,
+                             HumanBytes(static_cast<int64_t>(result.bytes.size())), HumanBytes(report.float_bytes))});
+  return absl::OkStatus();
+}
+
+absl::Status TransformCommand(const Arguments& arguments) {
+  if (arguments.list) {
+    for (const PassDescription& pass : ListPasses()) absl::PrintF("%-28s%s\n", pass.name, pass.summary);
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
+  ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(arguments.passes));
+  ASSIGN_OR_RETURN(const QuantizeOptions options, LoadOptions(arguments));
+  ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
+  ASSIGN_OR_RETURN(const Quantized result, Transform(model, pipeline, options));
+  PrintNotes(result.report.notes);
+  PrintDeclined(result.report.declined);
+  return WriteFile(arguments.out, result.bytes);
+}
+
+absl::Status VerifyCommand(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const QuantizeOptions options, LoadOptions(arguments));
+  ASSIGN_OR_RETURN(const Model reference, ReadModel(arguments.in));
+  ASSIGN_OR_RETURN(const Model candidate, ReadModel(arguments.against));
+  ASSIGN_OR_RETURN(const Verification verification, Verify(reference, candidate, options));
+  PrintVerification(verification);
+  return Judge(verification, options);
+}
+
+}  // namespace quantize::cli

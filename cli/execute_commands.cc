@@ -1,0 +1,66 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/files.h"
+#include "cli/summary.h"
+#include "passes/execute.h"
+
+namespace quantize::cli {
+namespace {
+
+ExecuteOptions ExecuteOptionsOf(const Arguments& arguments) {
+  return {arguments.options.inference, arguments.reference, arguments.options.fit.run};
+}
+
+double GigaPerSecond(int64_t multiply_adds, double seconds) {
+  return seconds > 0 ? static_cast<double>(multiply_adds) / seconds / 1e9 : 0;
+}
+
+void PrintJson(const BenchResult& result) {
+  nlohmann::ordered_json json = {{"median_ms", result.median_ms}, {"min_ms", result.min_ms},
+                                 {"runs", result.runs},           {"batch", result.batch},
+                                 {"executor", result.executor},   {"multiply_adds", result.multiply_adds}};
+  for (const StepProfile& step : result.steps) {
+    json["steps"].push_back({{"node", step.node},
+                             {"kind", step.kind},
+                             {"fused", step.fused},
+                             {"multiply_adds", step.multiply_adds},
+                             {"median_ms", 1e3 * step.seconds}});
+  }
+  absl::PrintF("%s\n", json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+void PrintTable(const BenchResult& result) {
+  if (!result.steps.empty()) absl::PrintF("%9s %8s  %-24s %s\n", "ms", "GMAC/s", "step", "node");
+  for (const StepProfile& step : result.steps) {
+    absl::PrintF("%9.4f %8.1f  %-24s %s\n", 1e3 * step.seconds, GigaPerSecond(step.multiply_adds, step.seconds),
+                 step.kind, step.node);
+  }
+  absl::PrintF("median %.3f ms, fastest %.3f ms, %.1f GMAC/s (%d runs of batch %d on %s)\n", result.median_ms,
+               result.min_ms, GigaPerSecond(result.multiply_adds, result.median_ms / 1e3), result.runs, result.batch,
+               result.executor);
+}
+
+}  // namespace
+
+absl::Status RunCommand(const Arguments& arguments) {
+  RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
+  ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
+  ASSIGN_OR_RETURN(const NamedTensors outputs,
+                   RunModel(model, DataAt(arguments.data, arguments), ExecuteOptionsOf(arguments)));
+  RETURN_IF_ERROR(WriteNpz(arguments.out, outputs));
+  std::vector<TensorReport> written;
+  for (const auto& [name, tensor] : outputs) written.push_back({name, {tensor.dtype(), tensor.dims()}});
+  PrintTensors("outputs", written);
+  return absl::OkStatus();
+}
+
+absl::Status BenchCommand(const Arguments& arguments) {
+  ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
+  ASSIGN_OR_RETURN(const BenchResult result, BenchModel(model, {ExecuteOptionsOf(arguments), arguments.batch,
+                                                                arguments.seconds, arguments.profile}));
+  (arguments.json ? PrintJson : PrintTable)(result);
+  return absl::OkStatus();
+}
+
+}  // namespace quantize::cli

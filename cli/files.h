@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "cli/arguments.h"
+
+namespace quantize::cli {
+
+// Empty for an empty path.
+DataSource DataAt(const std::string& path, const Arguments& arguments);
+
+// The options with the data, labels and ranges that the flags name.
+absl::StatusOr<QuantizeOptions> LoadOptions(const Arguments& arguments);
+
+// Refuses, before any work is done, an output that is missing, has no folder, or is also an input.
+absl::Status CheckOutput(const std::string& flag, const std::string& path, const Arguments& arguments);
+
+}  // namespace quantize::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+#include "absl/strings/string_view.h"
+
+namespace quantize::cli {
+
+// Draws on standard error if that is a terminal, once work has lasted long enough to notice, and leaves no trace.
+class ProgressBar {
+ public:
+  ProgressBar();
+  ~ProgressBar() { Erase(); }
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+
+  void operator()(absl::string_view task, int64_t done, int64_t total);
+
+ private:
+  void Erase();
+
+  const bool is_terminal_;
+  bool is_drawn_ = false;
+  std::chrono::steady_clock::time_point next_draw_;
+};
+
+}  // namespace quantize::cli

@@ -1,0 +1,1 @@
+quantize_add_library(quantize_lower PUBLIC quantize_pass PRIVATE quantize_fake_quant)

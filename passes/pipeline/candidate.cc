@@ -1,0 +1,79 @@
+#include "passes/pipeline/candidate.h"
+
+#include "passes/lower/lower_eightbit.h"
+#include "passes/portable/portable.h"
+#include "passes/samples/workload.h"
+#include "rewriter/graph/verifier.h"
+#include "rewriter/ops/ops.h"
+
+namespace quantize {
+namespace {
+
+using Precision = NodeReport::Precision;
+
+NodeReport ReportOn(const Node& node, Precision precision, std::string reason = "") {
+  return {node.name(), node.op(), precision, std::move(reason), MultiplyAdds(node)};
+}
+
+bool IsOnGrid(Value value) {
+  while (value && !IsActivationQuantizer(*value.node)) value = SelectedFrom(*value.node);
+  return static_cast<bool>(value);
+}
+
+void Describe(const Placement& placement, Candidate& candidate) {
+  for (const Layer& layer : placement.layers) {
+    candidate.layers.push_back(
+        ReportOn(*layer.node, IsOnGrid(layer.input()) ? Precision::kInteger : Precision::kIntegerWithRunTimeRange));
+  }
+  for (const auto& [node, reason] : placement.float_layers)
+    candidate.layers.push_back(ReportOn(*node, Precision::kFloat, reason));
+  for (const auto& [node, reason] : placement.float_ops)
+    candidate.float_ops.push_back(ReportOn(*node, Precision::kFloat, reason));
+}
+
+absl::StatusOr<Graph> ReadBack(const std::string& bytes, const Graph& written) {
+  ASSIGN_OR_RETURN(Graph graph, ParseGraph(bytes));
+  std::vector<const Node*> inputs;
+  for (const Node* input : written.inputs()) {
+    ASSIGN_OR_RETURN(const Value value, graph.FindValue(input->name()));
+    inputs.push_back(value.node);
+  }
+  std::vector<Output> outputs = written.outputs();
+  for (Output& output : outputs) {
+    ASSIGN_OR_RETURN(output.value, graph.FindValue(output.name));
+  }
+  graph.SetInputs(std::move(inputs));
+  graph.SetOutputs(std::move(outputs));
+  RETURN_IF_ERROR(VerifyGraph(graph));
+  RETURN_IF_ERROR(InferTypes(graph));
+  return graph;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& options, Target target,
+                                 Candidate* description) {
+  Graph graph = fit.graph.Clone();
+  if (target == Target::kFloat) return graph;
+  const Placement placement = PlaceQuantizers(graph, options);
+  RETURN_IF_ERROR(InsertFakeQuant(graph, placement, fit.plan).status());
+  if (description != nullptr) Describe(placement, *description);
+  PassContext context;
+  if (target == Target::kEightbit) RETURN_IF_ERROR(RunPasses({&kLowerEightbit, 1}, graph, context).status());
+  if (description != nullptr) description->declined = std::move(context.declined);
+  return graph;
+}
+
+absl::StatusOr<Candidate> BuildCandidate(const Fit& fit, const PlacementOptions& placement, Target target,
+                                         Encoding encoding) {
+  Candidate candidate;
+  ASSIGN_OR_RETURN(Graph graph, BuildGraph(fit, placement, target, &candidate));
+  PassContext context{.declined = std::move(candidate.declined)};
+  RETURN_IF_ERROR(MakePortable(graph, context));
+  ASSIGN_OR_RETURN(candidate.bytes, SerializeGraph(graph, encoding));
+  ASSIGN_OR_RETURN(candidate.graph, At("reading the result back", ReadBack(candidate.bytes, graph)));
+  candidate.declined = std::move(context.declined);
+  return candidate;
+}
+
+}  // namespace quantize

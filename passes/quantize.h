@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "passes/inference/to_inference.h"
+#include "passes/pipeline/report.h"
+#include "passes/quantize/fit.h"
+
+namespace quantize {
+
+enum class Target {
+  kEightbit,
+  // The float graph with FakeQuant nodes that eightbit is made from.
+  kFakeQuant,
+  // The frozen and simplified graph.
+  kFloat,
+};
+
+// Opens samples once the model's inputs are known.
+using DataSource = std::function<absl::StatusOr<std::unique_ptr<Dataset>>(const std::vector<DataInput>& inputs)>;
+
+struct QuantizeOptions {
+  InferenceOptions inference;
+  Target target = Target::kEightbit;
+  Encoding encoding = Encoding::kBinary;
+
+  // Without it, and where the graph has learned none, ranges are found at run time.
+  DataSource calibration;
+  // By input name, for made-up samples.
+  Ranges input_ranges;
+  FitOptions fit;
+  // Shell patterns for the names of nodes that stay in float.
+  std::vector<std::string> keep_float;
+
+  // By default, some calibration samples are held out for verification.
+  DataSource validation;
+  // The class of each validation sample.
+  std::vector<int64_t> labels;
+  double min_sqnr_db = 12;
+  // In percentage points; applies if there are labels.
+  double max_top1_loss = 1;
+  // Forbids the guard to keep harmful layers in float.
+  bool all_integer = false;
+};
+
+struct Quantized {
+  // A GraphDef.
+  std::string bytes;
+  Report report;
+  ActivationRanges ranges;
+};
+
+// The code of the failure that says a result is too far from its source. Any other failure is one of the input.
+inline constexpr absl::StatusCode kVerificationFailed = absl::StatusCode::kAborted;
+
+// Takes a model from training graph to verified bytes.
+absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& options = {});
+
+// Compares two models as Quantize() compares its result with its source, on `options.validation` or else on made-up
+// samples. Inputs and outputs are those of `candidate` unless the options name them.
+absl::StatusOr<Verification> Verify(const Model& reference, const Model& candidate,
+                                    const QuantizeOptions& options = {});
+
+// OK, or kVerificationFailed with what fell short.
+absl::Status Judge(const Verification& verification, const QuantizeOptions& options);
+
+}  // namespace quantize

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "passes/quantize/placement.h"
+
+namespace quantize {
+
+// Which channels of which tensors must be scaled together for the graph to compute the same. A strand starts at an
+// output channel of a layer, or where a float tensor is quantized; runs through ops for which f(s * x) = s * f(x); and
+// ends in the weights of other layers. A strand that reaches anything else is fixed.
+class ChannelLinks {
+ public:
+  ChannelLinks(const Graph& graph, const Placement& placement);
+
+  // The strand of each element of the last axis; empty if the value has none. For a site that is quantized from
+  // float, these are the strands of the quantized value.
+  const std::vector<int>& StrandsOf(Value value) const;
+  int strand_count() const { return static_cast<int>(parents_.size()); }
+  bool is_fixed(int strand) const { return fixed_[strand]; }
+
+ private:
+  std::vector<int> Start(int64_t channels);
+  int Root(int strand);
+  void Fix(const std::vector<int>& strands);
+  // The strands of the node's result, or nothing if it does not commute with a scale.
+  std::vector<int> PassThrough(const Node& node, const std::vector<std::vector<int>>& inputs);
+  std::vector<int> Join(const std::vector<std::vector<int>>& inputs);
+
+  absl::flat_hash_map<Value, std::vector<int>> strands_;
+  std::vector<int> parents_;
+  std::vector<bool> fixed_;
+};
+
+}  // namespace quantize

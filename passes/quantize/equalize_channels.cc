@@ -1,0 +1,181 @@
+#include "passes/quantize/equalize_channels.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/container/flat_hash_set.h"
+#include "passes/pass.h"
+#include "passes/quantize/channel_links.h"
+
+namespace quantize {
+namespace {
+
+double Knob(const char* name, double fallback) { return getenv(name) ? atof(getenv(name)) : fallback; }
+
+// How far each channel could grow and still fit the whole range. A channel that calibration hardly saw active may
+// be louder elsewhere, so the gain is capped, and one that it never saw is left alone.
+std::vector<float> Headroom(const ActivationRange& range) {
+  const auto kMostGain = static_cast<float>(Knob("QG", 16));
+  std::vector<float> gains;
+  for (const Range channel : range.channels) {
+    float gain = channel.max > channel.min ? kMostGain : 1;
+    if (channel.max > 0) gain = std::min(gain, range.whole.max / channel.max);
+    if (channel.min < 0) gain = std::min(gain, range.whole.min / channel.min);
+    gains.push_back(std::max(gain, 1.0f));
+  }
+  return gains;
+}
+
+// The noise at a layer's output from rounding its input and its weights, if the input's channels grow by `gains`.
+// Stretching a channel shrinks its weights, which then drown in the step that the largest weight sets.
+double OutputNoise(const Layer& layer, const ActivationRange& range, const std::vector<float>& gains,
+                   double weight_noise) {
+  constexpr int64_t kMostColumns = 32;
+  // A channel's root mean square is about this share of its range.
+  constexpr double kTypicalLevel = 1.0 / 6;
+  const int64_t columns = layer.output_channels();
+  const int64_t stride = (columns + kMostColumns - 1) / kMostColumns;
+  const double input_step = (range.whole.max - range.whole.min) / 255.0;
+  double noise = 0;
+  for (int64_t column = 0; column < columns; column += stride) {
+    double weight_energy = 0, input_energy = 0, peak = 0;
+    for (int64_t row = 0; row < layer.depth(); ++row) {
+      const size_t channel = layer.InputChannelOf(row, column) % gains.size();
+      const double weight = layer.weights.stored->floats()[row * columns + column] / gains[channel];
+      const double level = kTypicalLevel * (range.channels[channel].max - range.channels[channel].min) * gains[channel];
+      weight_energy += weight * weight;
+      input_energy += level * level;
+      peak = std::max(peak, std::abs(weight));
+    }
+    noise += input_step * input_step * weight_energy + weight_noise * std::pow(peak / 127, 2) * input_energy;
+  }
+  return noise * static_cast<double>(stride);
+}
+
+// The headroom raised to the power that leaves the least noise in the layers that read the site.
+std::vector<float> BestGains(const ActivationRange& range, const std::vector<const Layer*>& readers,
+                             double weight_noise) {
+  const std::vector<float> headroom = Headroom(range);
+  std::vector<float> best;
+  double least = 0;
+  for (const float power : {1.0f, 0.75f, 0.5f, 0.25f, 0.0f}) {
+    std::vector<float> gains;
+    for (const float gain : headroom) gains.push_back(std::pow(gain, power));
+    double noise = 0;
+    for (const Layer* layer : readers) noise += OutputNoise(*layer, range, gains, weight_noise);
+    if (!best.empty() && noise >= least) break;
+    std::tie(best, least) = std::pair(std::move(gains), noise);
+  }
+  return best;
+}
+
+// A Relu6 cuts a stretched channel where it cut the plain one, so the channel must stay below that.
+Range Ceiling(const Site& site) {
+  const std::vector<const Node*>& nodes = site.producer.nodes;
+  const bool hides_clamp = site.producer.kind == Computation::Kind::kTable &&
+                           std::any_of(nodes.begin(), nodes.end(), [](const Node* node) { return node->Is("Relu6"); });
+  return hides_clamp ? Range{} : site.producer.clamp;
+}
+
+class Equalizer {
+ public:
+  Equalizer(const Graph& graph, const Placement& placement) : placement_(placement), links_(graph, placement) {}
+
+  // A strand takes the least gain that any site on it allows.
+  void ChooseGains(const ActivationRanges& ranges, double weight_noise) {
+    gains_.assign(links_.strand_count(), 0);
+    const auto readers = LayersBySite();
+    for (const Site& site : placement_.sites) {
+      const std::vector<int>& strands = links_.StrandsOf(site.value);
+      const auto range = ranges.find(site.value.name());
+      std::vector<float> allowed(strands.size(), 1);
+      if (range != ranges.end() && !strands.empty() && range->second.channels.size() == strands.size()) {
+        const auto layers = readers.find(site.value);
+        const ActivationRange room{range->second.whole.ClampedTo(Ceiling(site)), range->second.channels};
+        allowed = BestGains(room, layers != readers.end() ? layers->second : std::vector<const Layer*>(), weight_noise);
+      }
+      for (size_t i = 0; i < strands.size(); ++i) {
+        float& gain = gains_[strands[i]];
+        gain = gain == 0 ? allowed[i] : std::min(gain, allowed[i]);
+      }
+    }
+  }
+
+  // Empty if all are 1.
+  std::vector<float> GainsOf(Value value) const {
+    std::vector<float> gains;
+    for (const int strand : links_.StrandsOf(value))
+      gains.push_back(links_.is_fixed(strand) ? 1 : std::max(gains_[strand], 1.0f));
+    if (std::all_of(gains.begin(), gains.end(), [](float gain) { return gain == 1; })) gains.clear();
+    return gains;
+  }
+
+ private:
+  // A depthwise layer has a weight step for each input channel, so any gain is free there.
+  absl::flat_hash_map<Value, std::vector<const Layer*>> LayersBySite() const {
+    absl::flat_hash_set<Value> sites;
+    for (const Site& site : placement_.sites) sites.insert(site.value);
+    absl::flat_hash_map<Value, std::vector<const Layer*>> readers;
+    for (const Layer& layer : placement_.layers) {
+      Value source = layer.input();
+      while (source && !sites.contains(source)) source = SelectedFrom(*source.node);
+      if (layer.kind != Layer::Kind::kDepthwise) readers[source].push_back(&layer);
+    }
+    return readers;
+  }
+
+  const Placement& placement_;
+  const ChannelLinks links_;
+  std::vector<float> gains_;
+};
+
+void RescaleLayer(Patch& patch, const Layer& layer, std::vector<float> input_gains, std::vector<float> output_gains) {
+  const int64_t columns = layer.output_channels();
+  input_gains.resize(layer.input_channels(), 1);
+  output_gains.resize(columns, 1);
+  std::vector<float> factors = output_gains;
+  const bool is_depthwise = layer.kind == Layer::Kind::kDepthwise;
+  for (int64_t column = 0; is_depthwise && column < columns; ++column)
+    factors[column] /= input_gains[layer.InputChannelOf(0, column)];
+  Tensor weights = Tensor::Uninitialized(DType::kFloat, layer.weights.dims);
+  for (int64_t row = 0; row < layer.depth(); ++row) {
+    const float shrink = is_depthwise ? 1 : 1 / input_gains[layer.InputChannelOf(row, 0)];
+    const float* from = layer.weights.stored->data<float>() + row * columns;
+    std::transform(from, from + columns, factors.begin(), weights.mutable_data<float>() + row * columns,
+                   [shrink](float weight, float factor) { return weight * (factor * shrink); });
+  }
+  patch.SetInput(*layer.node, 1, patch.Const("weights", weights));
+  if (layer.bias_add == nullptr) return;
+  std::vector<float> bias = layer.Bias();
+  std::transform(bias.begin(), bias.end(), output_gains.begin(), bias.begin(), std::multiplies<>());
+  patch.SetInput(*layer.bias_add, 1, patch.Const("bias", Tensor::Vector(bias)));
+}
+
+}  // namespace
+
+absl::StatusOr<InputGains> EqualizeChannels(Graph& graph, const Placement& placement, ActivationRanges& ranges,
+                                            double weight_noise) {
+  Equalizer equalizer(graph, placement);
+  equalizer.ChooseGains(ranges, weight_noise);
+  InputGains input_gains;
+  for (const Layer& layer : placement.layers) {
+    const std::vector<float> in = equalizer.GainsOf(layer.input()), out = equalizer.GainsOf(layer.output());
+    if (in.empty() && out.empty()) continue;
+    if (!in.empty()) input_gains[layer.node->name()] = in;
+    Patch patch(*layer.node);
+    RescaleLayer(patch, layer, in, out);
+    RETURN_IF_ERROR(ApplyPatch(graph, std::move(patch)));
+  }
+  for (const Site& site : placement.sites) {
+    const std::vector<float> gains = equalizer.GainsOf(site.value);
+    if (!site.is_from_float() || gains.empty()) continue;
+    Patch patch(*site.value.node);
+    const Value stretched = patch.Float("Mul", {site.value, patch.Const("channel_gains", Tensor::Vector(gains))});
+    for (const Use& use : site.integer_uses) patch.SetInput(*use.reader, use.index, stretched);
+    RETURN_IF_ERROR(ApplyPatch(graph, std::move(patch)));
+    ranges[stretched.name()].whole = ranges[site.value.name()].whole;
+  }
+  return input_gains;
+}
+
+}  // namespace quantize

@@ -1,0 +1,123 @@
+#include "passes/quantize/fit.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/quantize/equalize_channels.h"
+#include "passes/quantize/narrow_ranges.h"
+#include "passes/quantize/round_weights.h"
+#include "quant_kernels/thread_pool.h"
+
+namespace quantize {
+namespace {
+
+double Knob(const char* name, double fallback) { return getenv(name) ? atof(getenv(name)) : fallback; }
+
+bool Uses(const FitOptions& options, Refinement refinement) {
+  const bool reads_rows = refinement == Refinement::kCompensateRounding || refinement == Refinement::kCorrectBias;
+  return !options.without.contains(refinement) && !(reads_rows && options.effort == Effort::kFast);
+}
+
+// Rounding costs about group size * depth * (rows + channels) multiply-adds per layer, and each layer gets an equal
+// share of the effort's budget: the small layers, where it matters most, are then solved whole.
+struct RoundingBudget {
+  int64_t group_size;
+  int64_t rows;
+};
+
+RoundingBudget BudgetFor(const Layer& layer, size_t layers, const FitOptions& options) {
+  const bool is_best = options.effort == Effort::kBest;
+  const double multiply_adds = (is_best ? 1e12 : Knob("QB", 3e9)) / static_cast<double>(layers);
+  const double stored_floats = (is_best ? 2e8 : 2e7) / static_cast<double>(layers);
+  const auto depth = static_cast<double>(layer.depth());
+  const double width =
+      layer.kind == Layer::Kind::kDepthwise ? depth * static_cast<double>(layer.input_channels()) : depth;
+  const double rows = std::clamp(stored_floats / width, 128.0, std::max(16 * depth, 1024.0));
+  const double size = multiply_adds / (depth * (rows + static_cast<double>(layer.output_channels())));
+  const double group_size = Uses(options, Refinement::kCompensateRounding) ? std::clamp(size, 9.0, 4096.0) : 1;
+  return {static_cast<int64_t>(group_size), static_cast<int64_t>(std::min(rows, std::max(16 * group_size, 256.0)))};
+}
+
+absl::Status Pin(const Placement& placement, const ActivationRanges& pinned, ActivationRanges& ranges) {
+  std::map<std::string, const Site*> sites;
+  for (const Site& site : placement.sites) sites[site.value.name()] = &site;
+  for (const auto& [name, range] : pinned) {
+    if (!sites.contains(name)) {
+      return InvalidArgument("a range is given for '%s', which gets no quantizer; --save-ranges lists those that do",
+                             name);
+    }
+    ranges[name] = range;
+  }
+  return absl::OkStatus();
+}
+
+// The operands that only a concatenation reads take its range, unless theirs is pinned.
+void ShareRanges(const Placement& placement, const ActivationRanges& pinned, ActivationRanges& ranges) {
+  for (const Site& site : placement.sites) {
+    const auto own = ranges.find(site.value.name());
+    const auto owners = ranges.find(placement.sites[site.range_owner].value.name());
+    if (own != ranges.end() && owners != ranges.end() && !pinned.contains(own->first))
+      own->second.whole = owners->second.whole;
+  }
+}
+
+void RoundAllWeights(const Calibration& calibration, const InputGains& gains, const FitOptions& options, Fit& fit) {
+  const std::vector<Layer> layers = PlaceQuantizers(fit.graph, options.placement).layers;
+  std::vector<FittedWeights> fitted(layers.size());
+  kernels::ThreadPool(options.run.threads).ParallelFor(static_cast<int64_t>(layers.size()), [&](int64_t i) {
+    const auto inputs = calibration.layer_inputs.find(layers[i].node->name());
+    if (inputs == calibration.layer_inputs.end()) return;
+    const auto gain = gains.find(inputs->first);
+    fitted[i] = RoundWeights(layers[i], inputs->second, gain != gains.end() ? gain->second : std::vector<float>(),
+                             {options.weight_bits, BudgetFor(layers[i], layers.size(), options).group_size,
+                              Uses(options, Refinement::kCorrectBias)});
+  });
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (!fitted[i].peaks.empty()) fit.plan.weights[layers[i].node->name()] = std::move(fitted[i]);
+  }
+}
+
+bool RoundsOnData(const FitOptions& options) {
+  return Uses(options, Refinement::kCompensateRounding) || Uses(options, Refinement::kCorrectBias);
+}
+
+}  // namespace
+
+const std::map<std::string, Refinement>& RefinementNames() {
+  static const auto& names =
+      *new std::map<std::string, Refinement>{{"narrow_ranges", Refinement::kNarrowRanges},
+                                             {"equalize_channels", Refinement::kEqualizeChannels},
+                                             {"compensate_rounding", Refinement::kCompensateRounding},
+                                             {"correct_bias", Refinement::kCorrectBias}};
+  return names;
+}
+
+absl::StatusOr<Calibration> CalibrateFor(const Graph& graph, const Dataset& data, const FitOptions& options) {
+  const Placement placement = PlaceQuantizers(graph, options.placement);
+  CalibrationOptions wanted{.histograms = NeedsHistograms(options.range_method), .run = options.run};
+  if (RoundsOnData(options)) {
+    wanted.rows_wanted = [&](const Layer& layer) { return BudgetFor(layer, placement.layers.size(), options).rows; };
+  }
+  return Calibrate(graph, placement, data, wanted);
+}
+
+absl::StatusOr<Fit> FitPlan(const Graph& graph, const Calibration& calibration, const FitOptions& options) {
+  Fit fit{graph.Clone(), {.weight_bits = options.weight_bits}};
+  const Placement placement = PlaceQuantizers(fit.graph, options.placement);
+  fit.ranges = ChooseRanges(placement, calibration, options.range_method);
+  if (Uses(options, Refinement::kNarrowRanges)) RETURN_IF_ERROR(NarrowToVisible(placement, fit.ranges));
+  RETURN_IF_ERROR(Pin(placement, options.pinned_ranges, fit.ranges));
+  ShareRanges(placement, options.pinned_ranges, fit.ranges);
+
+  ActivationRanges ranges = fit.ranges;
+  InputGains gains;
+  if (Uses(options, Refinement::kEqualizeChannels)) {
+    const double weight_noise = Knob("QN", 0.3) * std::pow(4, 8 - options.weight_bits);
+    ASSIGN_OR_RETURN(gains, EqualizeChannels(fit.graph, placement, ranges, weight_noise));
+  }
+  for (const auto& [name, range] : ranges) fit.plan.ranges[name] = range.whole;
+  if (RoundsOnData(options)) RoundAllWeights(calibration, gains, options, fit);
+  return fit;
+}
+
+}  // namespace quantize

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "passes/quantize/activation_ranges.h"
+#include "passes/quantize/placement.h"
+
+namespace quantize {
+
+// Cuts from the range of a site that only tables read the ends where all their functions are flat, such as everything
+// below -3 before a hard-swish. The codes then resolve the rest more finely.
+absl::Status NarrowToVisible(const Placement& placement, ActivationRanges& ranges);
+
+}  // namespace quantize

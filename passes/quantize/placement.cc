@@ -1,0 +1,191 @@
+#include "passes/quantize/placement.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "rewriter/graph/traversal.h"
+#include "rewriter/ops/grid.h"
+#include "rewriter/ops/ops.h"
+
+namespace quantize {
+namespace {
+
+using Kind = Computation::Kind;
+
+// Products that do a layer's work but have no integer recipe as they stand.
+bool IsProduct(const Node& node) {
+  return TraitsOf(node).role == QuantRole::kLayer ||
+         node.IsAnyOf({"BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "Conv2DBackpropInput", "Conv3D",
+                       "Conv3DBackpropInputV2", "BlockLSTM", "BlockLSTMV2", "LSTMBlockCell", "GRUBlockCell"});
+}
+
+class Placer {
+ public:
+  Placer(const Graph& graph, const PlacementOptions& options)
+      : graph_(graph), options_(options), order_(TopologicalOrder(graph)), is_layer_(graph), is_integer_(graph) {}
+
+  Placement Place() && {
+    FindLayers();
+    FindIntegerResults();
+    for (const Layer& layer : placement_.layers) {
+      is_integer_[*layer.node] = is_integer_[*layer.output().node] = true;
+      pending_.push_back(layer.input());
+    }
+    while (!pending_.empty()) {
+      const Value value = pending_.back();
+      pending_.pop_back();
+      Require(value);
+    }
+    ListSites();
+    ShareConcatRanges();
+    ListFloatOps();
+    return std::move(placement_);
+  }
+
+ private:
+  const std::string* KeptFloat(const Node& node) const {
+    const auto kept = options_.keep_float.find(node.name());
+    return kept == options_.keep_float.end() ? nullptr : &kept->second;
+  }
+
+  void FindLayers() {
+    for (const Node* node : order_) {
+      if (KeptFloat(*node) == nullptr && MatchEmbedding(*node)) placement_.embeddings.push_back(node);
+      if (!IsProduct(*node) || node->output().dtype() != DType::kFloat || IsIntegerLayer(*node)) continue;
+      const absl::StatusOr<Layer> layer = MatchLayer(*node);
+      if (!layer.ok()) {
+        placement_.float_layers.push_back({node, std::string(layer.status().message())});
+      } else if (const std::string* reason = KeptFloat(*node); reason != nullptr && !layer->weights.quantizer) {
+        placement_.float_layers.push_back({node, *reason});
+      } else {
+        placement_.layers.push_back(*layer);
+        is_layer_[*node] = true;
+        quantizable_.insert(layer->input());
+      }
+    }
+  }
+
+  bool HasIntegerForm(const Computation& computation) const {
+    if (computation.kind == Kind::kLayer) return is_layer_[*computation.nodes.front()];
+    const auto is_kept = [&](const Node* node) { return KeptFloat(*node) != nullptr; };
+    const auto is_quantizable = [&](Value operand) { return quantizable_.contains(operand); };
+    return computation.kind != Kind::kFloat &&
+           std::none_of(computation.nodes.begin(), computation.nodes.end(), is_kept) &&
+           std::all_of(computation.operands.begin(), computation.operands.end(), is_quantizable);
+  }
+
+  // Forward: the values that integer arithmetic can produce.
+  void FindIntegerResults() {
+    for (const Node* node : order_) {
+      if (node->Is("Const")) continue;
+      if (IsActivationQuantizer(*node)) quantizable_.insert(node->output());
+      for (size_t port = 0; port < node->output_types().size(); ++port) {
+        const Value value = node->output(static_cast<int>(port));
+        Computation computation = Describe(value);
+        // Padding codes costs less than padding floats, and often nothing.
+        const bool is_pad = computation.kind == Kind::kSelection && computation.is_bare() && node->Is("Pad");
+        if (HasIntegerForm(computation)) {
+          quantizable_.insert(value);
+        } else if (!is_pad) {
+          continue;
+        }
+        producers_[value] = std::move(computation);
+      }
+    }
+  }
+
+  // Backward: `value` must lie on a grid.
+  void Require(Value value) {
+    if (!required_.insert(value).second || IsActivationQuantizer(*value.node)) return;
+    const auto found = producers_.find(value);
+    if (found == producers_.end()) return;
+    const Computation& producer = found->second;
+    for (const Node* node : producer.nodes) is_integer_[*node] = true;
+    const int accumulated = producer.kind == Kind::kAdd ? AccumulatedOperand(producer) : -1;
+    for (size_t i = 0; i < producer.operands.size(); ++i) {
+      if (static_cast<int>(i) != accumulated) pending_.push_back(producer.operands[i]);
+    }
+  }
+
+  void ListSites() {
+    for (const Node* node : order_) {
+      for (size_t port = 0; port < std::max<size_t>(node->output_types().size(), 1); ++port) {
+        const Value value = node->output(static_cast<int>(port));
+        if (!required_.contains(value) || IsActivationQuantizer(*node)) continue;
+        Site site{.value = value, .range_owner = static_cast<int>(placement_.sites.size())};
+        if (const auto found = producers_.find(value); found != producers_.end()) site.producer = found->second;
+        if (site.producer.kind == Kind::kSelection && site.producer.is_bare()) continue;
+        for (const Use& use : node->uses()) {
+          if (is_integer_[*use.reader] && use.reader->input(use.index) == value) site.integer_uses.push_back(use);
+        }
+        site_index_[value] = site.range_owner;
+        placement_.sites.push_back(std::move(site));
+      }
+    }
+  }
+
+  // An operand that is written on the concatenation's grid is rounded once instead of twice, and needs no copy.
+  void ShareConcatRanges() {
+    for (auto site = placement_.sites.rbegin(); site != placement_.sites.rend(); ++site) {
+      if (site->producer.kind != Kind::kConcat || !site->producer.is_bare()) continue;
+      for (const Value operand : site->producer.operands) {
+        const auto found = site_index_.find(operand);
+        if (found != site_index_.end() && operand.sole_reader() != nullptr) {
+          placement_.sites[found->second].range_owner = site->range_owner;
+        }
+      }
+    }
+  }
+
+  void ListFloatOps() {
+    std::vector<const Node*> layers;
+    for (const Layer& layer : placement_.layers) layers.push_back(layer.node);
+    const NodeSet after_a_layer = Descendants(graph_, layers);
+    for (const Node* node : order_) {
+      if (!IsActivationQuantizer(*node)) continue;
+      const auto learned = producers_.find(node->input(0));
+      if (learned == producers_.end()) continue;
+      for (const Node* part : learned->second.nodes) is_integer_[*part] = true;
+    }
+    for (const Node* node : AncestorsInOrder(graph_, layers)) {
+      const OpTraits traits = TraitsOf(*node);
+      if (!after_a_layer[*node] || is_integer_[*node] || IsProduct(*node) || traits.control_flow ||
+          traits.role == QuantRole::kFakeQuant || node->output().dtype() != DType::kFloat) {
+        continue;
+      }
+      const std::string* kept = KeptFloat(*node);
+      const bool has_form = Describe(node->output()).kind != Kind::kFloat;
+      placement_.float_ops.push_back({node, kept != nullptr ? *kept
+                                            : has_form      ? "it is next to a float op"
+                                                            : "it has no integer form"});
+    }
+  }
+
+  const Graph& graph_;
+  const PlacementOptions& options_;
+  const std::vector<const Node*> order_;
+  NodeSet is_layer_;
+  NodeSet is_integer_;
+  // Integer results, and float values that are quantized for a layer anyway.
+  absl::flat_hash_set<Value> quantizable_;
+  absl::flat_hash_map<Value, Computation> producers_;
+  absl::flat_hash_set<Value> required_;
+  absl::flat_hash_map<Value, int> site_index_;
+  std::vector<Value> pending_;
+  Placement placement_;
+};
+
+}  // namespace
+
+Placement PlaceQuantizers(const Graph& graph, const PlacementOptions& options) {
+  return Placer(graph, options).Place();
+}
+
+bool IsActivationQuantizer(const Node& node) {
+  if (TraitsOf(node).role != QuantRole::kFakeQuant || node.input(0).constant() != nullptr) return false;
+  const absl::StatusOr<std::vector<Grid>> grids = GridsOf(node);
+  return grids.ok() && grids->size() == 1 && (*grids)[0].max_code <= 255 && (*grids)[0].scale > 0;
+}
+
+}  // namespace quantize

@@ -1,0 +1,1 @@
+quantize_add_library(quantize_samples PUBLIC quantize_formats quantize_runtime quantize_ops)

@@ -1,0 +1,1 @@
+quantize_add_library(quantize_verify PUBLIC quantize_samples)

@@ -1,0 +1,102 @@
+#include "passes/verify/compare.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/samples/labels.h"
+
+namespace quantize {
+namespace {
+
+// Below this share of its power, a reference's variation is lost in the error that passes for good.
+constexpr double kLeastVariation = 1e-4;
+
+struct Energies {
+  double signal = 0;
+  double noise = 0;
+  bool reference_is_finite = true;
+};
+
+Energies Measure(std::span<const Tensor> expected, std::span<const Tensor> actual) {
+  Energies energies;
+  for (size_t batch = 0; batch < actual.size(); ++batch) {
+    const Tensor wanted = expected[batch].CastTo(DType::kFloat), got = actual[batch].CastTo(DType::kFloat);
+    for (int64_t i = 0; i < wanted.size(); ++i) {
+      const double value = wanted.floats()[i], error = value - got.floats()[i];
+      energies.reference_is_finite &= !std::isnan(value);
+      if (!std::isfinite(value)) continue;
+      energies.signal += value * value;
+      energies.noise += error * error;
+    }
+  }
+  return energies;
+}
+
+// Whether the samples' results differ from the first one's by next to nothing.
+bool HardlyVaries(std::span<const Tensor> batches) {
+  std::vector<Tensor> samples(batches.begin(), batches.end());
+  if (samples.size() == 1 && samples[0].rank() > 0) {
+    samples.clear();
+    for (int64_t row = 0; row < batches[0].dim(0); ++row) samples.push_back(batches[0].Rows(row, 1));
+  }
+  if (samples.size() < 2) return false;
+  std::erase_if(samples, [size = samples[0].size()](const Tensor& sample) { return sample.size() != size; });
+  const Energies spread = Measure(samples, std::vector(samples.size(), samples[0]));
+  return samples.size() > 1 && spread.noise <= kLeastVariation * spread.signal;
+}
+
+double ShareEqual(std::span<const Tensor> expected, std::span<const Tensor> actual) {
+  int64_t equal = 0, total = 0;
+  for (size_t batch = 0; batch < actual.size(); ++batch) {
+    const int64_t size = actual[batch].size();
+    const Tensor wanted = expected[batch].Reshaped({size}), got = actual[batch].Reshaped({size});
+    for (int64_t i = 0; i < size; ++i) equal += wanted.Rows(i, 1) == got.Rows(i, 1) ? 1 : 0;
+    total += size;
+  }
+  return total > 0 ? static_cast<double>(equal) / static_cast<double>(total) : 1;
+}
+
+}  // namespace
+
+Comparison Compare(std::string name, std::span<const Tensor> expected, std::span<const Tensor> actual) {
+  Comparison comparison{std::move(name)};
+  for (size_t batch = 0; batch < actual.size(); ++batch) {
+    if (expected[batch].size() == actual[batch].size()) continue;
+    comparison.sqnr_db = -kIdenticalDb;
+    comparison.unverified =
+        absl::StrCat("its shape is ", ToString(actual[batch].dims()), " instead of ", ToString(expected[batch].dims()));
+    return comparison;
+  }
+  if (!IsFloating(expected[0].dtype())) {
+    comparison.agreement = ShareEqual(expected, actual);
+    return comparison;
+  }
+  const Energies energies = Measure(expected, actual);
+  if (!energies.reference_is_finite) {
+    comparison.unverified = "the float graph gives NaN on these samples";
+  } else if (energies.signal == 0) {
+    comparison.unverified = "the float graph gives only zeros on these samples";
+  } else {
+    const double db = 10 * std::log10(energies.signal / energies.noise);
+    comparison.sqnr_db = std::isnan(db) ? -kIdenticalDb : std::clamp(db, -kIdenticalDb, kIdenticalDb);
+    if (HardlyVaries(expected)) comparison.unverified = "it hardly varies across these samples";
+  }
+  return comparison;
+}
+
+absl::StatusOr<double> Top1Percent(std::span<const Tensor> batches, std::span<const int64_t> labels) {
+  std::vector<int64_t> classes;
+  for (const Tensor& batch : batches) {
+    const std::vector<int64_t> predicted = ClassesOf(batch);
+    classes.insert(classes.end(), predicted.begin(), predicted.end());
+  }
+  if (classes.size() != labels.size()) {
+    return InvalidArgument("there are %d labels for %d predictions; give one label per validation sample",
+                           labels.size(), classes.size());
+  }
+  int64_t right = 0;
+  for (size_t i = 0; i < labels.size(); ++i) right += classes[i] == labels[i] ? 1 : 0;
+  return 100.0 * static_cast<double>(right) / static_cast<double>(labels.size());
+}
+
+}  // namespace quantize

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace quantize {
+
+// Signal-to-noise ratios are capped here; it stands for no difference at all.
+inline constexpr double kIdenticalDb = 200;
+
+struct Comparison {
+  std::string name;
+  // For real values.
+  std::optional<double> sqnr_db;
+  // For classes, indices and text: the share of equal elements.
+  std::optional<double> agreement;
+  // Why this proves nothing; empty if it does.
+  std::string unverified;
+};
+
+struct Top1 {
+  double reference_percent = 0;
+  double candidate_percent = 0;
+
+  double loss() const { return reference_percent - candidate_percent; }
+};
+
+struct Verification {
+  int64_t samples = 0;
+  // "held-out calibration samples", "synthetic samples", ...
+  std::string source;
+  std::vector<Comparison> comparisons;
+  // If there were labels.
+  std::optional<Top1> top1;
+
+  // Null if nothing real was compared.
+  const Comparison* Worst() const {
+    const Comparison* worst = nullptr;
+    for (const Comparison& comparison : comparisons) {
+      if (comparison.sqnr_db && (worst == nullptr || *comparison.sqnr_db < *worst->sqnr_db)) worst = &comparison;
+    }
+    return worst;
+  }
+  double WorstDb() const { return Worst() != nullptr ? *Worst()->sqnr_db : kIdenticalDb; }
+};
+
+}  // namespace quantize
