@@ -19,6 +19,11 @@ struct Avx2Base : VectorDefaults<Isa, 8> {
   static constexpr int GemmRows(int vectors) { return vectors == 2 ? 6 : 8; }
   static constexpr int DepthwiseRows(int) { return 7; }
 
+  template <class T>
+  QUANTIZE_INLINE static T Opaque(T x) {
+    asm volatile("" : "+x"(x));
+    return x;
+  }
   QUANTIZE_INLINE static Floats Fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
   QUANTIZE_INLINE static Ints Round(Floats x) { return Ints(_mm256_cvtps_epi32(x)); }
 

@@ -1,9 +1,11 @@
 #ifdef __x86_64__
 
+#ifndef __clang__
 // g++ 12 warns about the undefined vectors inside its own intrinsics.
 #pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+// When it allocates registers loop by loop, it spills accumulators while other registers are free.
+#pragma GCC optimize("ira-region=one", "fp-contract=off")
 #endif
 
 #include <immintrin.h>
@@ -15,6 +17,7 @@ namespace {
 
 struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
   using Element = uint8_t;
+  static constexpr int kRegisters = 32;
   static constexpr int kPanelVectors = 4;
   static constexpr int GemmRows(int vectors) { return vectors == 4 ? 6 : 8; }
   static constexpr int DepthwiseRows(int) { return 7; }
@@ -23,6 +26,11 @@ struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
     // With the intrinsic, g++ 12 copies the sum to another register and back.
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
     return sum;
+  }
+  template <class T>
+  QUANTIZE_INLINE static T Opaque(T x) {
+    asm volatile("" : "+v"(x));
+    return x;
   }
   QUANTIZE_INLINE static Floats Fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
   QUANTIZE_INLINE static Ints Round(Floats x) { return Ints(_mm512_cvtps_epi32(x)); }

@@ -50,7 +50,7 @@ class Gemm {
     Prefetcher ahead = prefetcher;
     for (int64_t next = begin; next < end; next += kHeight) {
       const int64_t pixel = Isa::Min(next, end - kHeight);
-      Tile<V, kHeight> tile(epilogue, panel);
+      Tile<V, kHeight> tile(epilogue, panel, {epilogue, panel});
       const uint8_t* rows[kHeight];
       QUANTIZE_UNROLL
       for (int r = 0; r < kHeight; ++r) rows[r] = patches.input + patches.pixel_offsets[pixel + r];
@@ -67,7 +67,7 @@ class Gemm {
           at += kWordBytes;
         } while (at != stop);
       } while (++segment < patches.segment_count);
-      tile.Store(pixel);
+      tile.Store(pixel, {epilogue, panel});
     }
     prefetcher = ahead;
   }

@@ -3,6 +3,8 @@
 // A register tile of pixels by channels: its first value, its multiply-add and its way to memory. Convolutions and
 // depthwise layers, integer and float, differ only in the operands that they feed it.
 
+#include <type_traits>
+
 #include "quant_kernels/micro/vectors.h"
 
 namespace quantize::kernels {
@@ -31,37 +33,62 @@ void RunVariant(const Args& args) {
   Kernel<Variant<Isa, kFloat, kVectors, Finish::kFloats>>::Run(args);
 }
 
+// A panel's bias and scales. Those that are never used are never loaded.
+template <class V>
+struct ChannelConstants {
+  using Isa = typename V::Isa;
+  using Sum = std::conditional_t<V::kFloat, typename Isa::Floats, typename Isa::Ints>;
+
+  QUANTIZE_INLINE ChannelConstants(const Epilogue& epilogue, const Panel& panel) {
+    QUANTIZE_UNROLL
+    for (int v = 0; v < V::kVectors; ++v) {
+      const int64_t channel = panel.first + v * Isa::kLanes;
+      bias[v] = Isa::template Load<Sum>(epilogue.bias + channel);
+      if constexpr (!V::kFloat) scale[v] = Isa::template Load<typename Isa::Floats>(epilogue.scale + channel);
+    }
+  }
+
+  Sum bias[V::kVectors];
+  typename Isa::Floats scale[V::kVectors];
+};
+
 template <class V, int kRows>
 class Tile {
  public:
   using Isa = typename V::Isa;
   using Ints = typename Isa::Ints;
   using Floats = typename Isa::Floats;
+  using Constants = ChannelConstants<V>;
   static constexpr int kVectors = V::kVectors;
   static constexpr int kLanes = Isa::kLanes;
 
-  QUANTIZE_INLINE Tile(const Epilogue& epilogue, const Panel& panel) : e_(epilogue), panel_(panel) {
+  QUANTIZE_INLINE Tile(const Epilogue& epilogue, const Panel& panel, const Constants& constants)
+      : e_(epilogue), panel_(panel) {
     QUANTIZE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const auto bias = Isa::template Load<Ints>(e_.bias + Channel(v));
+    for (int r = 0; r < kRows; ++r) {
       QUANTIZE_UNROLL
-      for (int r = 0; r < kRows; ++r) sums_[r][v] = bias;
+      for (int v = 0; v < kVectors; ++v) sums_[r][v] = Isa::Opaque(constants.bias[v]);
     }
   }
 
   QUANTIZE_INLINE void MultiplyAdd(int r, int v, Ints x, Ints weights) {
     if constexpr (V::kFloat) {
-      sums_[r][v] = Ints(Isa::Fma(Floats(x), Floats(weights), Floats(sums_[r][v])));
+      sums_[r][v] = Isa::Fma(Floats(x), Floats(weights), sums_[r][v]);
     } else {
       sums_[r][v] = Isa::Dot(sums_[r][v], x, weights);
     }
   }
 
-  QUANTIZE_INLINE void Store(int64_t first_pixel) const {
+  QUANTIZE_INLINE void Store(int64_t first_pixel, const Constants& constants) {
+    QUANTIZE_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      QUANTIZE_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums_[r][v] = Isa::Opaque(sums_[r][v]);
+    }
     if constexpr (V::kFinish == Finish::kFloats) {
-      StoreFloats(first_pixel);
+      StoreFloats(first_pixel, constants.scale);
     } else {
-      StoreCodes(first_pixel);
+      StoreCodes(first_pixel, constants.scale);
     }
   }
 
@@ -70,11 +97,6 @@ class Tile {
   QUANTIZE_INLINE int Count(int v) const { return v + 1 < kVectors ? kLanes : panel_.channels - v * kLanes; }
   QUANTIZE_INLINE static Floats LoadFloats(const float* from) { return Isa::template Load<Floats>(from); }
 
-  QUANTIZE_INLINE void LoadScales(Floats* scales) const {
-    QUANTIZE_UNROLL
-    for (int v = 0; v < kVectors; ++v) scales[v] = V::kFloat ? Floats{} : LoadFloats(e_.scale + Channel(v));
-  }
-
   QUANTIZE_INLINE void ScaleRow(int r, int64_t pixel, const Floats* scales, Floats* values) const {
     constexpr bool kByPixel = V::kFinish == Finish::kFullCodes || V::kFinish == Finish::kFloats;
     if (!V::kFloat && kByPixel && (e_.pixel_bias != nullptr || e_.pixel_scale != nullptr)) {
@@ -82,13 +104,13 @@ class Tile {
       const Floats scale = Isa::Splat(e_.pixel_scale != nullptr ? e_.pixel_scale[pixel] : 1.0f);
       QUANTIZE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        values[v] = Isa::ToFloats(Isa::WrappingAdd(sums_[r][v], bias)) * (scale * scales[v]);
+        values[v] = Isa::ToFloats(Isa::WrappingAdd(Ints(sums_[r][v]), bias)) * (scale * scales[v]);
       }
       return;
     }
     QUANTIZE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      values[v] = V::kFloat ? Floats(sums_[r][v]) : Isa::ToFloats(sums_[r][v]) * scales[v];
+      values[v] = V::kFloat ? Floats(sums_[r][v]) : Isa::ToFloats(Ints(sums_[r][v])) * scales[v];
     }
   }
 
@@ -103,11 +125,9 @@ class Tile {
   }
 
   // Four vectors make one of codes, so narrow tiles pack several rows at once.
-  QUANTIZE_INLINE void StoreCodes(int64_t first_pixel) const {
+  QUANTIZE_INLINE void StoreCodes(int64_t first_pixel, const Floats* scales) const {
     constexpr int kRowsPerPack = 4 / kVectors;
     const CodeRounder<Isa> round(e_.range);
-    Floats scales[kVectors];
-    LoadScales(scales);
     uint8_t* output = e_.output + first_pixel * e_.output_stride + panel_.first;
     QUANTIZE_UNROLL
     for (int first = 0; first < kRows; first += kRowsPerPack) {
@@ -129,9 +149,7 @@ class Tile {
     }
   }
 
-  QUANTIZE_INLINE void StoreFloats(int64_t first_pixel) const {
-    Floats scales[kVectors];
-    LoadScales(scales);
+  QUANTIZE_INLINE void StoreFloats(int64_t first_pixel, const Floats* scales) const {
     QUANTIZE_UNROLL
     for (int r = 0; r < kRows; ++r) {
       const int64_t pixel = first_pixel + r;
@@ -153,7 +171,7 @@ class Tile {
 
   const Epilogue& e_;
   const Panel& panel_;
-  Ints sums_[kRows][kVectors];
+  typename Constants::Sum sums_[kRows][kVectors];
 };
 
 // How many of `pixels` to give to tiles of kRows. The last tile may overlap the one before it; a remainder too short

@@ -101,6 +101,18 @@ struct VectorDefaults {
     for (int64_t i = 0; i < count; ++i) output[i] = table[input[i]];
   }
 
+  // Both hide where a value came from. Otherwise g++ 12 carries derived copies through the inner loop, and spills.
+  template <class T>
+  QUANTIZE_INLINE static T Opaque(T x) {
+    return x;
+  }
+  template <class T>
+  QUANTIZE_INLINE static T* OpaquePointer(T* pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
+  }
+
+  static constexpr int kRegisters = 16;
   // 128 where the multiplier takes only signed elements.
   static constexpr int kCodeOffset = 0;
 

@@ -128,6 +128,12 @@ TEST(DispatchTest, FindsSetsByName) {
   EXPECT_EQ(FindKernelSet("mmx").status().code(), absl::StatusCode::kInvalidArgument);
 }
 
+TEST(DispatchTest, ChoosesTheSetThatTheEmulatedProcessorHas) {
+  const char* expected = std::getenv("EXPECTED_BEST_ISA");
+  if (expected == nullptr) GTEST_SKIP() << "EXPECTED_BEST_ISA is not set";
+  EXPECT_STREQ(SupportedKernelSets().front()->name, expected);
+}
+
 TEST(ThreadPoolTest, RunsEveryTaskOnceEvenWhenNested) {
   ThreadPool pool(2);
   std::vector<std::atomic<int>> calls(35);

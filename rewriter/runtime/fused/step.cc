@@ -1,0 +1,29 @@
+#include "rewriter/runtime/fused/step.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+namespace quantize::fused {
+
+int64_t View::Count(int first, int end) const {
+  return std::accumulate(dims.begin() + first, dims.begin() + end, int64_t{1}, std::multiplies<>());
+}
+
+bool Step::IsPerSample(Views in) const {
+  return std::none_of(in.begin(), in.end(), [](const View* view) { return view->constant; });
+}
+
+int64_t ElementBytes(Value value) { return value.port == kSparePort ? 1 : static_cast<int64_t>(SizeOf(value.dtype())); }
+
+bool IsPerChannel(const Tensor& constant, int rank, int64_t channels) {
+  if (constant.rank() > rank) return false;
+  return constant.size() == 1 || (constant.size() == channels && constant.dim(-1) == channels);
+}
+
+kernels::ImageShape AsImages(const Dims& dims) {
+  if (dims.size() == 4) return {dims[0], dims[1], dims[2], dims[3]};
+  return {dims[0], 1, 1, dims[1]};
+}
+
+}  // namespace quantize::fused
