@@ -1,0 +1,1 @@
+quantize_add_library(quantize_runtime PUBLIC quantize_graph PRIVATE quantize_ops quantize_kernels)
