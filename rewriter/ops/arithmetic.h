@@ -79,6 +79,11 @@ Tensor Multiply(const Tensor& a, const Tensor& b);
 Tensor SumTo(const Tensor& x, const Dims& kept);
 Tensor MeanTo(const Tensor& x, const Dims& kept);
 
+// Rounds towards zero. Unlike a cast, it is defined for NaN and far out of range.
+inline int64_t SaturateToInteger(double value) {
+  return static_cast<int64_t>(std::fmin(std::fmax(value, -0x1p62), 0x1p62));
+}
+
 // These two pass a NaN on.
 template <class T>
 T Larger(T a, T b) {

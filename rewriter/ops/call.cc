@@ -140,6 +140,10 @@ absl::Status Call::Declare(TensorType type) {
 
 absl::Status Call::Accept(const TensorType& type, const Tensor& tensor) {
   REQUIRE(type.dtype != DType::kUnknown, "it lacks the attribute that gives its type");
+  const auto is_number = [](DType dtype) { return IsFloating(dtype) || IsInteger(dtype) || dtype == DType::kBool; };
+  if (tensor.dtype() != type.dtype && !(is_number(tensor.dtype()) && is_number(type.dtype))) {
+    return Unsupported("it cannot be evaluated to %s", ToString(type.dtype));
+  }
   const bool reshape = type.shape.is_static();
   REQUIRE(!reshape || tensor.size() == type.shape.num_elements(), "its result %s does not fit %s",
           ToString(tensor.dims()), ToString(type.shape));

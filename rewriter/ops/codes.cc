@@ -5,9 +5,6 @@
 namespace quantize::ops {
 namespace {
 
-// A real that is not a number, or is far out of range, must not reach an integer cast.
-int64_t Saturate(double value) { return static_cast<int64_t>(std::fmin(std::fmax(value, -0x1p62), 0x1p62)); }
-
 double WidthInDouble(Range range, const CodeLimits& limits) {
   return (range.high - range.low) * ((limits.steps() + 1) / limits.steps());
 }
@@ -24,7 +21,7 @@ int64_t CodeOf(float value, Range range, DType dtype) {
   const CodeLimits limits(dtype);
   if (range.low == range.high) return limits.lowest;
   const double scale = (limits.steps() + 1) / WidthInDouble(range, limits);
-  return Saturate(std::round(value * scale) - std::round(range.low * scale)) + limits.lowest;
+  return SaturateToInteger(std::round(value * scale) - std::round(range.low * scale)) + limits.lowest;
 }
 
 float ValueOf(int64_t code, Range range, DType dtype) {

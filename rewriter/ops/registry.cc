@@ -28,9 +28,16 @@ constexpr Family kFamilies[] = {
     {"Joining and splitting", JoiningOps},
     {"Padding and blocks", PaddingOps},
     {"Gathering and scattering", GatherOps},
+    {"Resizing", ResizingOps},
+    {"Detection", DetectionOps},
+    {"Audio", AudioOps},
+    {"Recurrent cells", RecurrentOps},
     {"Simulated quantization", FakeQuantOps},
     {"Conversion to and from codes", QuantizeOps},
+    {"Arithmetic on codes", EightbitOps},
     {"Control flow", ControlFlowOps},
+    {"Tensor arrays", TensorArrayOps},
+    {"Tensor lists", TensorListOps},
     {"Variables, gradients and input pipelines", TrainingOps},
 };
 

@@ -46,9 +46,12 @@ const std::vector<RegisteredOp>& AllOps();
 const RegisteredOp* FindOp(absl::string_view name);
 
 // One for each file in families/.
+OpTable AudioOps();
 OpTable BinaryOps();
 OpTable ControlFlowOps();
 OpTable ConvolutionOps();
+OpTable DetectionOps();
+OpTable EightbitOps();
 OpTable FakeQuantOps();
 OpTable GatherOps();
 OpTable JoiningOps();
@@ -57,10 +60,14 @@ OpTable NormalizationOps();
 OpTable PaddingOps();
 OpTable PoolingOps();
 OpTable QuantizeOps();
+OpTable RecurrentOps();
 OpTable ReductionOps();
 OpTable ReshapingOps();
+OpTable ResizingOps();
 OpTable SlicingOps();
 OpTable SourceOps();
+OpTable TensorArrayOps();
+OpTable TensorListOps();
 OpTable TrainingOps();
 OpTable UnaryOps();
 

@@ -174,6 +174,17 @@ absl::Status TopK(Call& call) {
                        [&] { return LargestOfRows(call.input(0), *count); });
 }
 
+// For each element, how many boundaries it has reached.
+absl::Status Bucketize(Call& call) {
+  const auto boundaries = call.attr<std::vector<float>>("boundaries");
+  REQUIRE(std::is_sorted(boundaries.begin(), boundaries.end()), "its boundaries are not sorted");
+  return call.Yield(DType::kInt32, call.shape(0), [&] {
+    return Map<double>(call.input(0), [&](double x) -> int64_t {
+      return std::upper_bound(boundaries.begin(), boundaries.end(), x) - boundaries.begin();
+    });
+  });
+}
+
 }  // namespace
 
 OpTable ReductionOps() {
@@ -192,6 +203,7 @@ OpTable ReductionOps() {
       {"Cumprod", "number index:0", Scan<std::multiplies<>, 1>},
       {"Softmax", "real", Softmax<false>},
       {"LogSoftmax", "real", Softmax<true>},
+      {"Bucketize", "number", Bucketize},
       {"TopK", "number", TopK},
       {"TopKV2", "number index:0", TopK},
   };

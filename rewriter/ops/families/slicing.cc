@@ -200,6 +200,26 @@ absl::Status MatrixBandPart(Call& call) {
   });
 }
 
+// Square or wider matrices with input 0 on the main diagonal, as tf.eye makes them. Later versions also take the
+// diagonal's offset, the rows, the columns and the filler.
+absl::Status MatrixDiag(Call& call) {
+  const bool is_plain = call.num_inputs() == 1;
+  if (!is_plain && (call.integer(1) != 0 || !call.integer(2) || !call.integer(3))) {
+    return call.evaluating() ? Unsupported("only the main diagonal can be evaluated") : call.Declare({call.dtype(0)});
+  }
+  const int64_t length = call.dim(0, -1);
+  const auto side = [&](int index) { return is_plain || *call.integer(index) == -1 ? length : *call.integer(index); };
+  const int64_t rows = side(2), columns = side(3);
+  REQUIRE(call.shape(0).rank() != 0 && Compatible(std::min(rows, columns), length), "its diagonal does not fit");
+  const Shape shape = Concatenate(WithoutAxis(call.shape(0), -1), {rows, columns});
+  return call.Yield(call.dtype(0), shape, [&] {
+    Tensor out = BroadcastTo(is_plain ? Tensor(call.dtype(0), {}) : call.input(4).Reshaped({}), shape.dims()).Clone();
+    const Dims diagonals = {call.input(0).size() / length, length};
+    CopyBlock(diagonals, call.input(0), View::Of(diagonals), out, {0, {rows * columns, columns + 1}});
+    return out;
+  });
+}
+
 }  // namespace
 
 OpTable SlicingOps() {
@@ -211,6 +231,8 @@ OpTable SlicingOps() {
       {"ReverseV2", "T index", Reverse, kMovement},
       {"ReverseSequence", "T index:1", ReverseSequence, kMovement},
       {"Roll", "T index index", Roll, kMovement},
+      {"MatrixDiag", "T", MatrixDiag},
+      {"MatrixDiagV2 MatrixDiagV3", "T index index:0 index:0 T:0", MatrixDiag},
       {"MatrixBandPart", "T index:0 index:0", MatrixBandPart},
   };
 }

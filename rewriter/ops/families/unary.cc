@@ -62,9 +62,6 @@ absl::Status LeakyRelu(Call& call) {
 absl::Status Cast(Call& call) {
   const DType dtype = call.type_attr("DstT");
   return call.Yield(dtype, call.shape(0), [&]() -> Result {
-    if (!IsFloating(dtype) && !IsInteger(dtype) && dtype != DType::kBool) {
-      return Unsupported("a cast to %s cannot be evaluated", ToString(dtype));
-    }
     if (call.attr<bool>("Truncate") && IsFloating(dtype) && SizeOf(dtype) < SizeOf(call.dtype(0))) {
       return Unsupported("a truncating cast cannot be evaluated");
     }
