@@ -3,3 +3,8 @@ quantize_add_tests(quant_kernels quantize_kernels)
 quantize_add_tests(formats quantize_formats)
 target_compile_definitions(formats_test PRIVATE QUANTIZE_FORMATS_TESTDATA="${CMAKE_CURRENT_SOURCE_DIR}/formats/testdata")
 quantize_add_tests(rewriter/engine quantize_runtime quantize_ops quantize_kernels)
+quantize_add_tests(pipeline quantize::quantize)
+quantize_add_tests(cli quantize_formats)
+add_dependencies(cli_test quantize_cli)
+target_compile_definitions(cli_test PRIVATE QUANTIZE_BINARY="$<TARGET_FILE:quantize_cli>"
+                                            QUANTIZE_EXAMPLE="${PROJECT_SOURCE_DIR}/golden_graphs/example")

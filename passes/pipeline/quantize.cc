@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "passes/pipeline/data_split.h"
 #include "passes/pipeline/guard.h"
+#include "passes/quantize/ranges_without_data.h"
 #include "passes/simplify/simplify.h"
 
 namespace quantize {

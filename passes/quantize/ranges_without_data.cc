@@ -1,0 +1,109 @@
+#include "passes/quantize/ranges_without_data.h"
+
+#include <algorithm>
+
+#include "passes/pass.h"
+#include "passes/quantize/calibrate.h"
+#include "passes/samples/synthetic.h"
+#include "rewriter/graph/traversal.h"
+
+namespace quantize {
+namespace {
+
+double Knob(const char* name, double fallback) { return getenv(name) ? atof(getenv(name)) : fallback; }
+
+constexpr int64_t kSamples = 32;
+// Enough for a squeeze-and-excite gate.
+constexpr int kMostLayersBehindAnchor = 2;
+constexpr int kUnanchored = 1 << 20;
+
+// One sample's pixels stand in for a batch, so there must be several.
+bool CanNormalize(Value value, const Moments& moments) {
+  const Shape& shape = value.shape();
+  const int64_t pixels = NumElements({shape.dim(1), shape.dim(2)});
+  return shape.rank() == 4 && shape.dim(3) == static_cast<int64_t>(moments.mean.size()) && (pixels < 0 || pixels >= 4);
+}
+
+Value Normalize(Patch& patch, Value value, const Moments& moments) {
+  const Value none = patch.Const("none", Tensor(DType::kFloat, {0}));
+  return patch.Float("FusedBatchNorm",
+                     {value, patch.Const("deviation", Tensor::Vector(moments.deviation)),
+                      patch.Const("mean", Tensor::Vector(moments.mean)), none, none},
+                     {{"is_training", true}, {"epsilon", 1e-20f}});
+}
+
+// How many layers lie between each node and the nearest BatchNorms. Noise tells little of what a layer makes of a
+// real input, so an input anchors only what comes before any layer.
+NodeMap<int> LayersBehindAnchor(const Graph& graph, const NodeSet& normalized, const Ranges& input_ranges) {
+  NodeMap<int> distance(graph);
+  for (const Node* input : graph.inputs()) {
+    const bool is_known = input_ranges.contains(input->name()) || input->output().dtype() == DType::kUint8;
+    distance[*input] = is_known ? kMostLayersBehindAnchor : kUnanchored;
+  }
+  for (const Node* node : TopologicalOrder(graph)) {
+    if (normalized[*node] || node->IsAnyOf({"Sigmoid", "Tanh", "Softmax", "Shape"})) continue;
+    for (const Value input : node->inputs()) distance[*node] = std::max(distance[*node], distance[*input.node]);
+    if (node->Is("Merge")) distance[*node] = kUnanchored;
+    if (MatchLayer(*node).ok()) ++distance[*node];
+  }
+  return distance;
+}
+
+}  // namespace
+
+absl::StatusOr<ActivationRanges> RangesWithoutData(const Graph& graph, const PlacementOptions& options,
+                                                   const BatchNormMoments& moments, const Ranges& input_ranges,
+                                                   const RunSettings& settings) {
+  Graph steered = graph.Clone();
+  Placement placement = PlaceQuantizers(steered, options);
+  NodeSet normalized(steered);
+  NodeSet follows_layer = Descendants(steered, [&] {
+    std::vector<const Node*> layers;
+    for (const Layer& layer : placement.layers) layers.push_back(layer.node);
+    return layers;
+  }());
+  for (const auto& [name, wanted] : moments) {
+    const Node* node = steered.Find(name);
+    if (node != nullptr && CanNormalize(node->output(), wanted)) normalized[*node] = true;
+  }
+  const NodeMap<int> distance = LayersBehindAnchor(steered, normalized, input_ranges);
+  std::erase_if(placement.sites,
+                [&](const Site& site) { return distance[*site.value.node] > kMostLayersBehindAnchor; });
+
+  std::map<std::string, Range> limits;
+  for (const Site& site : placement.sites) {
+    if (follows_layer[*site.value.node]) limits[site.value.name()] = Describe(site.value).clamp.Union({});
+  }
+  for (const Node* node : steered.nodes()) {
+    if (!normalized[*node]) continue;
+    Patch patch(*node);
+    const Value result = Normalize(patch, node->output(), moments.at(node->name()));
+    patch.Replace(node->output(), result);
+    RETURN_IF_ERROR(ApplyPatch(steered, std::move(patch)));
+    steered.Rename(*result.node, node->name());
+    for (Site& site : placement.sites) {
+      if (site.value == node->output()) site.value = result;
+    }
+  }
+  ASSIGN_OR_RETURN(const std::unique_ptr<Dataset> noise, SyntheticDataset(steered, kSamples, input_ranges));
+  ASSIGN_OR_RETURN(const Calibration calibration, Calibrate(steered, placement, *noise, {.run = settings}));
+
+  // Real data has heavier tails than noise.
+  const auto margin = static_cast<float>(Knob("QM", 1.5));
+  ActivationRanges ranges;
+  for (const auto& [name, statistics] : calibration.tensors) {
+    const auto limit = limits.find(name);
+    const auto widened = [&](Range range) {
+      return limit == limits.end() ? range : Range{margin * range.min, margin * range.max}.ClampedTo(limit->second);
+    };
+    ActivationRange& range = ranges[name] = {widened(statistics.Observed())};
+    for (int64_t i = 0; limit != limits.end() && Knob("QC", 1) > 0 && i < statistics.channels; ++i) {
+      const Range seen = widened({-statistics.lows[i].values()[0], statistics.highs[i].values()[0]});
+      range.channels.push_back(
+          {seen.min * static_cast<float>(Knob("QC", 1)), seen.max * static_cast<float>(Knob("QC", 1))});
+    }
+  }
+  return ranges;
+}
+
+}  // namespace quantize

@@ -1,0 +1,105 @@
+#include "tests/pipeline/network.h"
+
+namespace quantize {
+namespace {
+
+// How many dB a refinement adds to a result that has no other.
+double GainOf(Refinement refinement, Network& n, Value output) {
+  n.options.validation = Network::Source(n.Samples(16));
+  for (const auto& [name, other] : RefinementNames()) n.options.fit.without.insert(other);
+  const double without = n.QuantizedDb(output);
+  n.options.fit.without.erase(refinement);
+  return n.QuantizedDb(output) - without;
+}
+
+TEST(RefinementTest, EqualizationRescuesQuietChannels) {
+  Network n;
+  Tensor expand = n.Normal({1, 1, 3, 4}), filter = n.Normal({3, 3, 4, 1});
+  ScaleSlice(expand, 1, 4, 0, 10);
+  ScaleSlice(filter, 1, 4, 0, 0.1f);
+  const Value spread = n.Depthwise("spread", n.Relu("relu", n.Conv("expand", n.x, expand)), filter);
+  EXPECT_GT(GainOf(Refinement::kEqualizeChannels, n, spread), 6);
+}
+
+TEST(RefinementTest, EqualizationReachesInputFeaturesOfDifferentScale) {
+  Network n;
+  Tensor samples = n.Samples(64), weights = n.Normal({1, 1, 3, 8});
+  ScaleSlice(samples, 1, 3, 0, 10);
+  ScaleSlice(weights, 8, 3, 0, 0.1f);
+  n.options.calibration = Network::Source(samples);
+  const Value y = n.Conv("y", n.x, weights);
+  const double with = n.QuantizedDb(y);
+  n.options.fit.without = {Refinement::kEqualizeChannels};
+  EXPECT_GT(with, n.QuantizedDb(y) + 6);
+}
+
+TEST(RefinementTest, EqualizationKeepsTheFloatFunction) {
+  Network n;
+  Tensor uneven = n.Normal({3, 3, 3, 4}, 0.1f);
+  ScaleSlice(uneven, 1, 4, 1, 12);
+  const Value clamped = n.Op("clamped", "Relu6", {n.Conv("first", n.x, uneven)});
+  const Value sum = n.Op("sum", "Add", {clamped, n.Depthwise("spread", clamped, n.Normal({3, 3, 4, 1}, 0.1f))});
+  const Value gated = n.Op("gated", "Mul", {n.Op("gate", "Sigmoid", {n.Conv("squeeze", sum, 4)}), sum});
+  const Graph& graph = n.Ending(n.Conv("y", n.Concat("both", gated, n.Op("wave", "Sin", {n.Conv("side", n.x, 2)})), 4));
+  const Tensor samples = n.Samples(32);
+  ASSERT_OK_AND_ASSIGN(const Calibration calibration, CalibrateFor(graph, *InMemoryDataset({samples}), n.options.fit));
+  ASSERT_OK_AND_ASSIGN(Fit fit, FitPlan(graph, calibration, n.options.fit));
+  EXPECT_FALSE(*fit.graph.Find("first")->input(1).constant() == uneven);
+
+  n.options.validation = Network::Source(samples);
+  ASSERT_OK_AND_ASSIGN(const Verification same, Verify(n.model, {.graph = std::move(fit.graph)}, n.options));
+  EXPECT_GT(same.WorstDb(), 110);
+}
+
+TEST(RefinementTest, NarrowingIgnoresWhatHardSwishCannotSee) {
+  Network n;
+  const Value mostly_negative =
+      n.Op("biased", "BiasAdd",
+           {n.Conv("first", n.x, n.Normal({3, 3, 3, 4}, 2)), n.Const(Tensor::Vector<float>({-90, 0, 0, 0}))});
+  EXPECT_GT(GainOf(Refinement::kNarrowRanges, n, n.Conv("y", n.HardSwish("swish", mostly_negative), 4)), 3);
+}
+
+TEST(RefinementTest, CompensatedRoundingUsesCorrelatedInputs) {
+  Network n;
+  n.options.fit.weight_bits = 4;
+  const Value few_sources =
+      n.Conv("widen", n.x, Tensor::Of<float>({1, 1, 3, 6}, {1, 1, 0, 0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 1, 1}));
+  EXPECT_GT(GainOf(Refinement::kCompensateRounding, n, n.Conv("y", few_sources, 8)), 2);
+}
+
+TEST(RefinementTest, BiasCorrectionCancelsTheMeanError) {
+  Network n;
+  n.options.fit.weight_bits = 4;
+  const Value offset = n.Op("offset", "Add", {n.Op("small", "Tanh", {n.x}), n.Scalar(3)});
+  EXPECT_GT(GainOf(Refinement::kCorrectBias, n, n.Conv("y", offset, 8, 1)), 8);
+}
+
+TEST(AccumulatorTest, ATinyChannelWithALargeBiasDoesNotOverflow) {
+  for (const bool depthwise : {false, true}) {
+    Network n;
+    Tensor weights = n.Normal(depthwise ? Dims{3, 3, 3, 1} : Dims{3, 3, 3, 3}, 0.3f);
+    ScaleSlice(weights, 1, 3, 0, 1e-9f);
+    const Value product = depthwise ? n.Depthwise("layer", n.x, weights) : n.Conv("layer", n.x, weights);
+    EXPECT_GT(n.QuantizedDb(n.Op("y", "BiasAdd", {product, n.Const(Tensor::Vector<float>({5, 0, 0}))})), 40);
+  }
+}
+
+TEST(OutputsTest, ConcatenatedResultsKeepTheirOwnScales) {
+  Network n;
+  const Value boxes = n.Conv("boxes", n.x, n.Normal({1, 1, 3, 1}, 640));
+  const Value both = n.Concat("both", boxes, n.Op("scores", "Sigmoid", {n.Conv("logits", n.x, 1)}));
+  const Value weighted = n.Op("y", "Mul", {both, n.Const(Tensor::Vector<float>({1.0f / 640, 1}))});
+  EXPECT_GT(n.QuantizedDb(weighted), 35);
+}
+
+TEST(DeterminismTest, BytesDoNotDependOnThreads) {
+  Network n({24, 24, 3});
+  const Value y = n.Conv("y", n.Relu("b", n.Conv("second", n.Relu("a", n.Conv("first", n.x, 24)), 24)), 8);
+  ASSERT_OK_AND_ASSIGN(const Quantized alone, n.Quantize(y));
+  n.options.fit.run.threads = 3;
+  ASSERT_OK_AND_ASSIGN(const Quantized threaded, n.Quantize(y));
+  EXPECT_TRUE(alone.bytes == threaded.bytes);
+}
+
+}  // namespace
+}  // namespace quantize
