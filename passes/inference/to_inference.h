@@ -65,7 +65,7 @@ absl::StatusOr<InferenceGraph> ToInferenceWithoutWeights(const Model& model, con
 // lay inside a function. Nodes keep their names, and a frozen variable is a Const with the variable's name.
 Value SourceOf(Value value, const InferenceGraph& inference, const Graph& source);
 
-// The steps that need no options, in the order in which ToInference runs them.
+// The steps that need neither options nor a checkpoint, in an order that works.
 std::span<const Pass> InferencePasses();
 
 }  // namespace quantize

@@ -1,0 +1,157 @@
+#include "passes/inference/data_flow.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "rewriter/ops/ops.h"
+
+namespace quantize::inference {
+namespace {
+
+bool IsCopy(const Node& node) {
+  return node.IsAnyOf({"Identity", "StopGradient", "Snapshot", "PreventGradient", "CheckNumerics", "EnsureShape"});
+}
+
+bool CrossesBorder(const Node& node) { return node.IsAnyOf({"Switch", "RefSwitch", "Enter", "RefEnter"}); }
+
+Value SkipWhile(Value value, NodePredicate skip) {
+  while (value && value.node->num_inputs() > 0 && skip(*value.node)) value = value.node->input(0);
+  return value;
+}
+
+void RedefineInPlace(Graph& graph, const Node& node, std::string op, Attrs attrs, std::vector<Value> inputs) {
+  const std::vector<const Node*> controls = node.control_inputs();
+  graph.Redefine(node, std::move(op), std::move(attrs), std::move(inputs));
+  for (const Node* control : controls) graph.AddControlEdge(*control, node);
+}
+
+}  // namespace
+
+bool IsVariable(const Node& node) { return node.IsAnyOf({"Variable", "VariableV2", "VarHandleOp"}); }
+
+bool IsPlaceholder(const Node& node) { return node.Is("Placeholder"); }
+
+bool IsUpdate(const Node& node) {
+  absl::string_view op = node.op();
+  absl::ConsumePrefix(&op, "Resource");
+  absl::ConsumePrefix(&op, "Sparse");
+  return absl::StartsWith(op, "Assign") || absl::StartsWith(op, "Apply") || op == "CountUpTo" ||
+         op == "StridedSliceAssign" || (absl::StartsWith(op, "Scatter") && op != "ScatterNd");
+}
+
+bool IsRandom(const Node& node) {
+  absl::string_view op = node.op();
+  absl::ConsumePrefix(&op, "Stateless");
+  return (absl::StartsWith(op, "Random") && !absl::StrContains(op, "Queue") && !absl::StartsWith(op, "RandomGet")) ||
+         absl::StartsWith(op, "TruncatedNormal") || op == "Multinomial";
+}
+
+bool IsFusedBatchNorm(const Node& node) {
+  return node.IsAnyOf({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}) && node.num_inputs() == 5;
+}
+
+bool UsesBatchStatistics(const Node& node) { return IsFusedBatchNorm(node) && node.attr<bool>("is_training", true); }
+
+bool IsQuantizer(const Node& node) {
+  return (node.op().starts_with("FakeQuant") || node.op().starts_with("QuantizeAndDequantize")) &&
+         !absl::StrContains(node.op(), "Grad");
+}
+
+bool IsLayerOp(const Node& node) {
+  return node.IsAnyOf({"Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "Conv3DBackpropInputV2",
+                       "MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum", "Gather", "GatherV2",
+                       "SparseTensorDenseMatMul", "LSTMBlockCell", "BlockLSTM", "GRUBlockCell", "CudnnRNN",
+                       "QuantizedConv2D", "QuantizedMatMul"});
+}
+
+bool IsLoopMerge(const Node& node) {
+  return node.IsAnyOf({"Merge", "RefMerge"}) && std::any_of(node.inputs().begin(), node.inputs().end(), [](Value in) {
+           return in.node->IsAnyOf({"NextIteration", "RefNextIteration"});
+         });
+}
+
+Value SkipIdentities(Value value) { return SkipWhile(value, IsCopy); }
+
+Value Origin(Value value) {
+  return SkipWhile(value, [](const Node& node) { return IsCopy(node) || CrossesBorder(node); });
+}
+
+Value SkipLayoutAndCasts(Value value) {
+  return SkipWhile(value, [](const Node& node) {
+    return IsCopy(node) || CrossesBorder(node) || node.IsAnyOf({"Reshape", "Squeeze", "ExpandDims", "Cast"});
+  });
+}
+
+std::vector<const Node*> NodesWhere(const Graph& graph, NodePredicate predicate) {
+  std::vector<const Node*> nodes = graph.nodes();
+  std::erase_if(nodes, [&](const Node* node) { return !predicate(*node); });
+  return nodes;
+}
+
+NodeSet ValueDescendants(const Graph& graph, const std::vector<const Node*>& roots) {
+  NodeSet reached(graph);
+  std::vector<const Node*> pending = roots;
+  while (!pending.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (std::exchange(reached[*node], true)) continue;
+    for (const Use& use : node->uses()) {
+      if (!use.reader->IsAnyOf({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})) {
+        pending.push_back(use.reader);
+      }
+    }
+  }
+  return reached;
+}
+
+NodeSet Ancestors(const Graph& graph, const std::vector<const Node*>& roots) {
+  NodeSet reached(graph);
+  for (const Node* node : AncestorsInOrder(graph, roots)) reached[*node] = true;
+  return reached;
+}
+
+void InferTypesWherePossible(Graph& graph) { InferTypes(graph).IgnoreError(); }
+
+void MakeIdentity(Graph& graph, const Node& node, Value input, DType dtype) {
+  RedefineInPlace(graph, node, "Identity", {{"T", dtype}}, {input});
+  graph.SetOutputTypes(node, {input.type()});
+}
+
+void MakeConst(Graph& graph, const Node& node, Tensor value) {
+  graph.SetOutputTypes(node, {{value.dtype(), value.dims()}});
+  if (IsPlaceholder(node)) {
+    std::vector<const Node*> inputs = graph.inputs();
+    std::erase(inputs, &node);
+    graph.SetInputs(std::move(inputs));
+  }
+  // A value that was computed in a branch or a loop has to stay there.
+  std::vector<const Node*> anchors;
+  for (const Value input : node.inputs()) {
+    const bool by_port = input.node->Is("Switch");
+    anchors.push_back(
+        !by_port
+            ? input.node
+            : AddOp(graph, node.name() + "/pivot", "Identity", {input}, {{"T", input.node->attr<DType>("T")}}).node);
+  }
+  RedefineInPlace(graph, node, "Const", ConstAttrs(std::move(value)), {});
+  for (const Node* anchor : anchors) graph.AddControlEdge(*anchor, node);
+}
+
+Value AddOp(Graph& graph, std::string name, std::string op, std::vector<Value> inputs, Attrs attrs) {
+  return graph.Add({std::move(name), std::move(op), std::move(attrs)}, std::move(inputs)).output();
+}
+
+Value AddIndices(Graph& graph, absl::string_view name, const Ints& values) {
+  return graph.AddConst(name, Tensor::Vector(values).CastTo(DType::kInt32)).output();
+}
+
+Value AddCast(Graph& graph, std::string name, Value value, DType from, DType to) {
+  return AddOp(graph, std::move(name), "Cast", {value}, {{"SrcT", from}, {"DstT", to}});
+}
+
+Tensor Filled(DType dtype, const Dims& dims, double value) {
+  return Tensor::Of(dims, std::vector<double>(NumElements(dims), value)).CastTo(dtype);
+}
+
+}  // namespace quantize::inference

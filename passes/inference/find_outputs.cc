@@ -1,0 +1,235 @@
+#include "passes/inference/find_outputs.h"
+
+#include <set>
+
+#include "absl/container/flat_hash_set.h"
+#include "passes/inference/data_flow.h"
+#include "passes/inference/graph_parts.h"
+#include "passes/inference/scopes.h"
+#include "rewriter/ops/ops.h"
+
+namespace quantize::inference {
+namespace {
+
+bool IsSummary(const Node& node) { return node.op().find("Summary") != std::string::npos; }
+
+// It runs for its effect, or only steers others.
+bool GivesNoResult(const Node& node) {
+  const std::string& op = node.op();
+  return IsUpdate(node) || IsSummary(node) || IsVariable(node) || op.starts_with("Save") || op.starts_with("Restore") ||
+         op.starts_with("Queue") || op.starts_with("Stack") || op.starts_with("Print") ||
+         op.starts_with("TensorArrayWrite") ||
+         node.IsAnyOf(
+             {"NoOp", "Assert", "Switch", "Enter", "NextIteration", "LoopCond", "Placeholder", "ControlTrigger"});
+}
+
+bool OnlyMovesData(const Node& node) {
+  return TraitsOf(node).role == QuantRole::kMovement || node.op().starts_with("TensorArray") ||
+         node.IsAnyOf(
+             {"Identity", "StopGradient", "Cast", "Exit", "Merge", "ConcatV2", "Pack", "Unpack", "ReverseSequence"});
+}
+
+class OutputFinder {
+ public:
+  explicit OutputFinder(const Graph& graph) : graph_(graph), parts_(graph), scopes_(graph) {}
+
+  std::vector<Value> Find(const std::vector<const Node*>& tips) {
+    std::vector<Value> outputs;
+    for (const Node* tip : tips) AddResultsOf(*tip, outputs);
+    if (!parts_.trains) {
+      if (parts_.has_variables) Prefer(outputs, [&](Value value) { return parts_.learned[*value.node]; });
+      Prefer(outputs, [&](Value value) { return parts_.from_data[*value.node]; });
+      if (parts_.has_variables) Prefer(outputs, [&](Value value) { return !IsUnusedState(*value.node); });
+      return outputs;
+    }
+    std::erase_if(outputs, [&](Value value) { return !IsPrediction(value) || IsUnusedState(*value.node); });
+    AddSummarizedPredictions(outputs);
+    AddJudgedValues(outputs);
+    return outputs;
+  }
+
+  // Keeps the values that pass the test, if any does.
+  static void Prefer(std::vector<Value>& values, absl::FunctionRef<bool(Value)> test) {
+    if (std::any_of(values.begin(), values.end(), test))
+      std::erase_if(values, [&](Value value) { return !test(value); });
+  }
+
+  bool trains() const { return parts_.trains; }
+
+ private:
+  void AddResultsOf(const Node& tip, std::vector<Value>& outputs) const {
+    if (tip.is_removed() || GivesNoResult(tip) || scopes_.Of(tip).depth > 0) return;
+    const bool has_side_outputs = IsFusedBatchNorm(tip) || tip.Is("Merge");
+    for (int port = 0; port < (has_side_outputs ? 1 : std::max<int>(1, tip.output_types().size())); ++port) {
+      const DType dtype = tip.output(port).dtype();
+      if (dtype != DType::kResource && dtype != DType::kVariant) outputs.push_back(tip.output(port));
+    }
+  }
+
+  bool IsPrediction(Value value) const {
+    return parts_.learned[*value.node] && !parts_.spent[*value.node] && scopes_.Of(value).depth == 0;
+  }
+
+  // What a library computed beside the value that the model uses, such as the other results of a recurrent layer.
+  bool IsUnusedState(const Node& node) {
+    if (!past_layers_) past_layers_ = Descendants(graph_, FinalLayers());
+    return !(*past_layers_)[node] && OnlyMovesData(node) && !node.Is("Identity");
+  }
+
+  std::vector<const Node*> FinalLayers() const {
+    std::vector<const Node*> layers = parts_.layers;
+    std::erase_if(layers, [&](const Node* layer) { return parts_.feeds_layer[*layer]; });
+    return layers;
+  }
+
+  static void AddOnce(std::vector<Value>& values, Value value) {
+    if (std::find(values.begin(), values.end(), value) == values.end()) values.push_back(value);
+  }
+
+  // Probabilities that only a summary reads would otherwise be a tip.
+  void AddSummarizedPredictions(std::vector<Value>& outputs) const {
+    for (const Node* summary : NodesWhere(graph_, IsSummary)) {
+      const Value value = summary->input(1);
+      if (!value || !IsPrediction(value) || parts_.feeds_layer[*value.node]) continue;
+      if (SkipLayoutAndCasts(value).node->IsAnyOf({"Softmax", "Sigmoid"})) AddOnce(outputs, value);
+    }
+  }
+
+  // The input that a loss or metric has only prepared for its own use by passing it through `node`; else null.
+  Value Unprepared(const Node& node, const Node& loss) const {
+    const auto learned = std::find_if(node.inputs().begin(), node.inputs().end(),
+                                      [&](Value input) { return parts_.learned[*input.node]; });
+    if (learned == node.inputs().end()) return {};
+    const Value other = node.input(learned == node.inputs().begin() ? 1 : 0);
+    const bool with_scalar = other && other.shape().rank() == 0;
+    const bool decides =
+        node.IsAnyOf({"ArgMax", "ArgMin", "TopKV2", "Round", "Greater", "GreaterEqual", "Less", "LessEqual", "Equal",
+                      "Select", "SelectV2", "Cast", "Neg", "LogSoftmax", "Switch", "StopGradient"});
+    const bool guards_log =
+        loss.IsAnyOf({"Log", "Log1p", "Pow"}) &&
+        (node.IsAnyOf({"Exp", "Abs", "RealDiv"}) ||
+         (with_scalar && node.IsAnyOf({"Add", "AddV2", "Sub", "Minimum", "Maximum", "ClipByValue"})));
+    const bool compares_with_input =
+        node.Is("Sub") && other && parts_.from_data[*other.node] && loss.IsAnyOf({"Square", "Abs", "Pow", "L2Loss"});
+    const bool flattens_for_loss = node.Is("Reshape") && IsCrossEntropy(loss) && loss.num_inputs() == 2 &&
+                                   loss.input(1).node->Is("Reshape") && node.input(1).constant() == nullptr;
+    return decides || guards_log || compares_with_input || flattens_for_loss ? *learned : Value();
+  }
+
+  std::vector<Value> LossOperands() const {
+    std::vector<Value> operands;
+    absl::flat_hash_set<Value> seen;
+    for (const Node* loss : graph_.nodes()) {
+      if (!parts_.spent[*loss] || parts_.backward[*loss]) continue;
+      for (Value value : loss->inputs()) {
+        if (!parts_.learned[*value.node] || parts_.spent[*value.node]) continue;
+        while (const Value before = Unprepared(*value.node, *loss)) value = before;
+        if (IsPrediction(value) && seen.insert(value).second) operands.push_back(value);
+      }
+    }
+    Prefer(operands, [&](Value value) { return !parts_.feeds_layer[*value.node]; });
+    return operands;
+  }
+
+  // A final layer with its bias.
+  static Value HeadOf(const Node& layer) {
+    for (const Node* reader : layer.output().readers()) {
+      if (reader->IsAnyOf({"BiasAdd", "Add", "AddV2"})) return reader->output();
+    }
+    return layer.output();
+  }
+
+  void AddJudgedValues(std::vector<Value>& outputs) const {
+    std::vector<Value> operands = LossOperands();
+    // A detector's loss takes its heads apart in many ways, none of which is the prediction.
+    if (const std::vector<const Node*> last = FinalLayers(); !last.empty() && operands.size() > 2 * last.size() + 1) {
+      operands.clear();
+      for (const Node* layer : last) {
+        if (IsPrediction(HeadOf(*layer))) operands.push_back(HeadOf(*layer));
+      }
+    }
+    const NodeSet before_outputs = Ancestors(graph_, NodesOf(outputs));
+    const absl::flat_hash_set<Value> is_operand(operands.begin(), operands.end());
+    for (const Value operand : operands) {
+      // A reshaped copy of a value that is there already adds nothing.
+      Value original = operand;
+      const auto is_known = [&](Value value) {
+        return before_outputs[*value.node] || (value != operand && is_operand.contains(value));
+      };
+      while (!is_known(original) && original.node->IsAnyOf({"Identity", "Reshape", "Squeeze"}) &&
+             original.node->num_inputs() > 0) {
+        original = original.node->input(0);
+      }
+      AddOnce(outputs, is_known(original) ? original : operand);
+    }
+  }
+
+  const Graph& graph_;
+  GraphParts parts_;
+  Scopes scopes_;
+  std::optional<NodeSet> past_layers_;
+};
+
+// What an output is computed from, by node id.
+struct Tower {
+  std::set<int> placeholders;
+  std::set<int> variables;
+  bool reads_pipeline = false;
+
+  Tower(const Graph& graph, Value output, const NodeSet& pipeline) {
+    for (const Node* node : AncestorsInOrder(graph, {output.node})) {
+      if (IsPlaceholder(*node)) placeholders.insert(node->id());
+      if (IsVariable(*node)) variables.insert(node->id());
+      reads_pipeline |= pipeline[*node];
+    }
+  }
+
+  bool IsCopyOf(const Tower& other) const {
+    return variables == other.variables && std::none_of(placeholders.begin(), placeholders.end(),
+                                                        [&](int id) { return other.placeholders.contains(id); });
+  }
+};
+
+// The same network is often built once for training, once for evaluation and once for each device. The copy that is fed
+// by placeholders stays, or else the first.
+void DropCopiesOfTowers(const Graph& graph, const NodeSet& pipeline, std::vector<Value>& outputs) {
+  constexpr size_t kMostCompared = 64;
+  if (outputs.size() > kMostCompared) return;
+  std::vector<Tower> towers;
+  for (const Value output : outputs) towers.emplace_back(graph, output, pipeline);
+  std::vector<Value> kept;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    bool is_copy = false;
+    for (size_t j = 0; j < outputs.size(); ++j) {
+      const bool is_preferred = std::tie(towers[j].reads_pipeline, towers[j].placeholders) <
+                                std::tie(towers[i].reads_pipeline, towers[i].placeholders);
+      is_copy |= is_preferred && !towers[j].placeholders.empty() && towers[i].IsCopyOf(towers[j]);
+    }
+    if (!is_copy) kept.push_back(outputs[i]);
+  }
+  outputs = std::move(kept);
+}
+
+}  // namespace
+
+std::vector<const Node*> FindTips(const Graph& graph) {
+  return NodesWhere(graph, [](const Node& node) { return node.uses().empty() && node.control_outputs().empty(); });
+}
+
+std::vector<Value> FindOutputs(const Graph& graph, const std::vector<const Node*>& tips, const NodeSet& pipeline) {
+  OutputFinder finder(graph);
+  std::vector<Value> outputs = finder.Find(tips);
+  if (!graph.inputs().empty()) {
+    NodeSet given(graph);
+    for (const Node* input : graph.inputs()) given[*input] = true;
+    const NodeSet reads_given = Descendants(graph, graph.inputs());
+    const NodeSet needs_more =
+        Descendants(graph, NodesWhere(graph, [&](const Node& node) { return IsPlaceholder(node) && !given[node]; }));
+    OutputFinder::Prefer(outputs, [&](Value value) { return reads_given[*value.node]; });
+    OutputFinder::Prefer(outputs, [&](Value value) { return !needs_more[*value.node]; });
+  }
+  if (finder.trains()) DropCopiesOfTowers(graph, pipeline, outputs);
+  return outputs;
+}
+
+}  // namespace quantize::inference

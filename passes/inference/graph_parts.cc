@@ -1,0 +1,126 @@
+#include "passes/inference/graph_parts.h"
+
+#include "absl/strings/match.h"
+#include "passes/inference/data_flow.h"
+
+namespace quantize::inference {
+namespace {
+
+bool IsSource(const Node& node) { return IsPlaceholder(node) || IsRandom(node); }
+
+// The gradients of pooling and of a convolution's input also serve as forward layers.
+bool IsGradientOp(const Node& node) {
+  const std::string& op = node.op();
+  const bool is_gradient =
+      absl::StrContains(op, "Grad") && !op.starts_with("StopGrad") && !absl::StrContains(op, "Pool");
+  return is_gradient || absl::StrContains(op, "BackpropFilter") || (IsUpdate(node) && absl::StrContains(op, "Apply"));
+}
+
+// tf.gradients starts from a scalar Fill of ones.
+bool IsGradientSeed(const Node& node) {
+  const Tensor* value = node.input(1).constant();
+  return node.Is("Fill") && node.output().shape().rank() == 0 && value != nullptr &&
+         value->ToFloats() == std::vector{1.0F};
+}
+
+// The input of a weight's gradient that carries the gradient of its layer's output.
+Value IncomingGradient(const Node& node, const NodeSet& from_data) {
+  if (absl::StrContains(node.op(), "BackpropFilter")) return node.input(2);
+  if (node.Is("BiasAddGrad")) return node.input(0);
+  if (!node.Is("MatMul") || !node.attr<bool>("transpose_a") || node.num_inputs() != 2 || node.input(0) == node.input(1))
+    return {};
+  for (const Node* reader : node.input(0).readers()) {
+    const bool is_layer = reader->Is("MatMul") && reader->num_inputs() == 2 && !from_data[*reader->input(1).node];
+    if (is_layer && from_data[*node.input(1).node]) return node.input(1);
+  }
+  return {};
+}
+
+std::vector<const Node*> BackwardRoots(const Graph& graph, const NodeSet& from_data) {
+  std::vector<const Node*> roots = NodesWhere(graph, IsGradientOp);
+  if (roots.empty()) return roots;
+  for (const Node* node : graph.nodes()) {
+    if (IsGradientSeed(*node)) roots.push_back(node);
+    if (const Value gradient = IncomingGradient(*node, from_data)) roots.push_back(gradient.node);
+  }
+  return roots;
+}
+
+bool ReducesToScalar(const Node& node) {
+  if (!node.IsAnyOf({"Mean", "Sum", "L2Loss"})) return false;
+  const Shape& shape = node.output().shape();
+  return shape.has_rank() ? shape.rank() == 0 : node.num_inputs() < 2 || node.input(1).node->Is("Range");
+}
+
+// x / Sqrt(Maximum(Sum(Square(x)), epsilon)) is an embedding, not an error.
+bool StartsL2Normalization(const Node& square) {
+  for (const Node* sum : square.output().readers()) {
+    for (const Node* reader : sum->output().readers()) {
+      if (sum->Is("Sum") && reader->Is("Maximum")) return true;
+    }
+  }
+  return false;
+}
+
+// The ops with which a loss that is written out by hand begins.
+bool MeasuresError(const Node& node) {
+  if (node.Is("Abs")) return node.num_inputs() == 1 && node.input(0).node->Is("Sub");
+  if (node.Is("Square")) return !StartsL2Normalization(node);
+  return node.IsAnyOf({"Log", "Log1p", "SquaredDifference", "Pow"});
+}
+
+}  // namespace
+
+bool IsCrossEntropy(const Node& node) {
+  return node.op().ends_with("CrossEntropyWithLogits") || node.op().starts_with("CTCLoss");
+}
+
+GraphParts::GraphParts(const Graph& graph)
+    : from_data(Descendants(graph, NodesWhere(graph, IsSource))),
+      backward(graph),
+      learned(graph),
+      feeds_layer(graph),
+      spent(graph) {
+  const std::vector<const Node*> variables = NodesWhere(graph, IsVariable);
+  has_variables = !variables.empty();
+  const NodeSet from_variables = Descendants(graph, variables);
+  const NodeSet carries_data = ValueDescendants(graph, NodesWhere(graph, IsSource));
+  const std::vector<const Node*> backward_roots = BackwardRoots(graph, carries_data);
+  backward = Descendants(graph, backward_roots);
+
+  const auto is_weight = [&](Value input) {
+    return !carries_data[*input.node] &&
+           (has_variables ? from_variables[*input.node] : !IsInteger(input.dtype()) || IsQuantized(input.dtype()));
+  };
+  layers = NodesWhere(graph, [&](const Node& node) {
+    return IsLayerOp(node) && carries_data[node] && !backward[node] &&
+           std::any_of(node.inputs().begin(), node.inputs().end(), is_weight);
+  });
+  learned = ValueDescendants(graph, layers);
+  std::vector<const Node*> layer_inputs;
+  for (const Node* layer : layers) {
+    for (const Value input : layer->inputs()) layer_inputs.push_back(input.node);
+  }
+  feeds_layer = Ancestors(graph, layer_inputs);
+
+  const NodeSet labelled =
+      Descendants(graph, NodesWhere(graph, [&](const Node& node) { return IsSource(node) && !feeds_layer[node]; }));
+  const auto judges = [&](const Node& node) {
+    const bool compares = node.IsAnyOf({"Equal", "InTopK", "InTopKV2", "SquaredDifference"}) && labelled[node];
+    return learned[node] && (IsCrossEntropy(node) || (compares && has_variables));
+  };
+  trains = !layers.empty() && (!backward_roots.empty() || !NodesWhere(graph, judges).empty());
+  if (!trains) return;
+
+  const auto follows_layers = [&](const Node& node) { return learned[node] && !feeds_layer[node] && !backward[node]; };
+  std::vector<const Node*> losses = NodesWhere(graph, [&](const Node& node) {
+    return follows_layers(node) && (labelled[node] || IsCrossEntropy(node) || ReducesToScalar(node));
+  });
+  const NodeSet feeds_loss = Ancestors(graph, losses);
+  for (const Node* node : graph.nodes()) {
+    if (backward[*node] || (follows_layers(*node) && feeds_loss[*node] && MeasuresError(*node))) losses.push_back(node);
+  }
+  spent = Descendants(graph, losses);
+}
+
+}  // namespace quantize::inference
