@@ -10,6 +10,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE isa/avx2.cc PROPERTY COMPILE_OPTIONS ${avx2})
   set_property(SOURCE isa/avx_vnni.cc PROPERTY COMPILE_OPTIONS ${avx2} -mavxvnni)
   set_property(SOURCE isa/avx512_vnni.cc PROPERTY COMPILE_OPTIONS ${avx2} -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  # Left alone, g++ spills accumulators while other registers are free, and parks pointers in vector and mask registers,
+  # from where they return only after all the arithmetic queued before them. The flags against that are in a specs file
+  # because Clang's tools would reject them in the compilation database.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    set_property(SOURCE isa/avx512_vnni.cc APPEND PROPERTY COMPILE_OPTIONS -specs=${CMAKE_CURRENT_SOURCE_DIR}/isa/registers.specs
+                 -Wno-unused-command-line-argument)
+  endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set_property(SOURCE isa/neon_dot.cc PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
 endif()

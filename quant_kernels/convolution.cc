@@ -13,6 +13,8 @@ namespace {
 // grows towards the size of the second level, so that the weights are streamed as few times as possible.
 constexpr int64_t kSmallestBandBytes = 24 << 10;
 constexpr int64_t kLargestBandBytes = 512 << 10;
+// A panel of one vector is bound by its loads.
+constexpr int kFewestVectors = 2;
 
 // The pixels of a pointwise layer are independent, so it runs as one column of them.
 LayerCall FlattenPointwise(LayerCall call) {
@@ -25,7 +27,8 @@ LayerCall FlattenPointwise(LayerCall call) {
 
 class Convolution final : public Layer {
  public:
-  Convolution(const KernelSet& kernels, const LayerSpec& spec, WeightStore& store) : Layer(kernels, spec, store) {
+  Convolution(const KernelSet& kernels, const LayerSpec& spec, WeightStore& store)
+      : Layer(kernels, spec, kFewestVectors, store) {
     taps_per_segment_ = spec.column_dilation == 1 ? spec.filter_width : 1;
     segment_count_ = spec.filter_height * spec.filter_width / taps_per_segment_;
     segment_length_ = taps_per_segment_ * spec.input_channels;

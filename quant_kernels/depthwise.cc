@@ -14,11 +14,12 @@ namespace {
 constexpr int64_t kMaxRowsPerPass = 4;
 constexpr int64_t kStagingBytes = 16 << 10;
 constexpr int64_t kColumnGranule = 7;  // The usual tile.
+constexpr int64_t kSlidingPassBytes = 16 << 10;
 
 class DepthwiseLayer final : public Layer {
  public:
   DepthwiseLayer(const KernelSet& kernels, const LayerSpec& spec, WeightStore& store)
-      : Layer(kernels, spec, store),
+      : Layer(kernels, spec, 1, store),
         filter_width_(spec.filter_width),
         row_stride_(spec.row_stride),
         window_groups_(DivideUp(spec.filter_height, kernels_.depth)) {
@@ -142,6 +143,22 @@ class DepthwiseLayer final : public Layer {
     return (FirstGroup(pass_rows_ - 1) + window_groups_) * panels_[0].vectors * kernels_.lanes * kWordBytes;
   }
 
+  bool Slides(const LayerCall& call) const {
+    const Finish finish = EpilogueAt(call, 0).finish;
+    const auto fits = [&](const WindowAxis& axis) {
+      return axis.size == 3 && axis.dilation == 1 && axis.stride == row_stride_;
+    };
+    return kernels_.sliding_depthwise != nullptr && parts_ == 1 && row_stride_ <= 2 && fits(call.window.rows) &&
+           fits(call.window.columns) && (finish == Finish::kPlainCodes || finish == Finish::kCodes);
+  }
+
+  // How many output columns to stage at a time.
+  int64_t ChunkColumns(int64_t width, int64_t stride) const {
+    const int64_t fitting = kStagingBytes / (StagedColumnBytes() * stride);
+    const int64_t chunks = DivideUp(width, std::max(fitting, 2 * kColumnGranule));
+    return RoundUp(DivideUp(width, chunks), kColumnGranule);
+  }
+
   void RunImage(const LayerCall& call, const ImageShape& output, int64_t image, Range rows, Scratch& scratch) const {
     const ImageShape& input = call.input_shape;
     const WindowAxis& vertical = call.window.rows;
@@ -155,14 +172,15 @@ class DepthwiseLayer final : public Layer {
     const int64_t row_bytes = input.width * args.input_stride;
     uint8_t* padding = scratch.padding.Reserve(row_bytes);
     std::memset(padding, input_zero_point_, row_bytes);
-    const int64_t fitting = kStagingBytes / (StagedColumnBytes() * args.column_step);
-    const int64_t chunks = DivideUp(output.width, std::max(fitting, 2 * kColumnGranule));
-    const int64_t chunk = RoundUp(DivideUp(output.width, chunks), kColumnGranule);
+    const bool slides = Slides(call);
+    const int64_t chunk = slides ? output.width : ChunkColumns(output.width, args.column_step);
+    const int64_t pass =
+        slides ? RoundUp(DivideUp(kSlidingPassBytes, output.width * std::min<int64_t>(channels_, 256)), 4) : pass_rows_;
 
-    for (int64_t y = rows.begin; y < rows.end; y += pass_rows_) {
-      args.output_rows = static_cast<int>(std::min(pass_rows_, rows.end - y));
+    for (int64_t y = rows.begin; y < rows.end; y += pass) {
+      args.output_rows = static_cast<int>(std::min(pass, rows.end - y));
       args.groups = static_cast<int>(FirstGroup(args.output_rows - 1) + window_groups_);
-      scratch.rows.resize(int64_t{args.groups} * kernels_.depth);
+      scratch.rows.resize(slides ? vertical.Span(RoundUp(args.output_rows, 4)) : int64_t{args.groups} * kernels_.depth);
       args.rows = scratch.rows.data();
       const int64_t first_pixel = (image * output.height + y) * output.width;
       for (int64_t x = 0; x < output.width; x += chunk) {
@@ -175,17 +193,17 @@ class DepthwiseLayer final : public Layer {
         }
         args.epilogue = EpilogueAt(call, first_pixel + x);
         args.epilogue.scale = scales;
-        RunPanels(args);
+        RunPanels(slides ? kernels_.sliding_depthwise : kernels_.depthwise, args);
       }
       ApplyTable(EpilogueAt(call, first_pixel), args.output_rows * output.width, {0, channels_});
     }
   }
 
-  void RunPanels(DepthwiseArgs& args) const {
+  void RunPanels(void (*kernel)(const DepthwiseArgs&), DepthwiseArgs& args) const {
     for (const Panel& panel : panels_) {
       args.panel = panel;
       args.weights = reinterpret_cast<const uint8_t*>(PanelWeights(panel));
-      kernels_.depthwise(args);
+      kernel(args);
     }
   }
 

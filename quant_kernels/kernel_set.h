@@ -105,6 +105,10 @@ struct LayerKernels {
   void (*convert)(const uint8_t* codes, int64_t count, uint8_t* elements);
   void (*gemm)(const GemmArgs& args);
   void (*depthwise)(const DepthwiseArgs& args);
+  // May be null. Only for a 3x3 filter of single bytes, with both strides 1 or both 2, no dilation and a finish before
+  // kFullCodes. It needs no staging, takes the first output row's weights for all, and reads `rows` for output rows
+  // in multiples of four.
+  void (*sliding_depthwise)(const DepthwiseArgs& args);
 };
 
 // Rows of codes, `stride` bytes apart. A stride of 0 repeats one row.

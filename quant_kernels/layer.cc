@@ -7,13 +7,12 @@
 namespace quantize::kernels {
 namespace {
 
-std::vector<Panel> DividePanels(const LayerKernels& kernels, int64_t channels) {
+std::vector<Panel> DividePanels(const LayerKernels& kernels, int64_t channels, int fewest_vectors) {
   std::vector<Panel> panels;
   for (int64_t first = 0; first < channels; first += panels.back().channels) {
     const int64_t left = DivideUp(channels - first, kernels.lanes);
     int vectors = static_cast<int>(std::min<int64_t>(left, kernels.panel_vectors));
-    // A panel of one vector is bound by its loads.
-    if (left == vectors + 1 && vectors > 2) --vectors;
+    if (left > vectors && left - vectors < fewest_vectors && vectors > fewest_vectors) --vectors;
     const int64_t width = std::min(channels - first, int64_t{vectors} * kernels.lanes);
     panels.push_back({first, static_cast<int>(width), vectors});
   }
@@ -36,13 +35,13 @@ bool ProductsFitInt32(const LayerSpec& spec, int64_t taps) {
 
 }  // namespace
 
-Layer::Layer(const KernelSet& kernels, const LayerSpec& spec, WeightStore& store)
+Layer::Layer(const KernelSet& kernels, const LayerSpec& spec, int fewest_vectors, WeightStore& store)
     : kernel_set_(kernels),
       is_float_(!spec.float_weights.empty()),
       kernels_(is_float_ ? kernels.floating : kernels.integer),
       channels_(spec.output_channels),
       input_zero_point_(is_float_ ? 0 : spec.input_zero_point),
-      panels_(DividePanels(kernels_, channels_)),
+      panels_(DividePanels(kernels_, channels_, fewest_vectors)),
       table_(spec.table) {
   const int64_t padded = RoundUp(channels_, kernels_.lanes);
   bias_ = store.Allocate<int32_t>(padded);

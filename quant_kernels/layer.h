@@ -70,7 +70,8 @@ class Layer {
   virtual void Run(Context& context, const LayerCall& call) const = 0;
 
  protected:
-  Layer(const KernelSet& kernels, const LayerSpec& spec, WeightStore& store);
+  // The last panel has at least `fewest_vectors`, where it can borrow from the one before.
+  Layer(const KernelSet& kernels, const LayerSpec& spec, int fewest_vectors, WeightStore& store);
 
   // Completes the epilogue, given the sum of each channel's weights as they multiply the converted codes.
   void FoldZeroPoint(const LayerSpec& spec, std::span<const int32_t> weight_sums, int64_t taps);

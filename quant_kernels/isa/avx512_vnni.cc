@@ -4,8 +4,6 @@
 // g++ 12 warns about the undefined vectors inside its own intrinsics.
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-// When it allocates registers loop by loop, it spills accumulators while other registers are free.
-#pragma GCC optimize("ira-region=one", "fp-contract=off")
 #endif
 
 #include <immintrin.h>
@@ -16,8 +14,8 @@ namespace quantize::kernels {
 namespace {
 
 struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
+  struct LaneOrder;
   using Element = uint8_t;
-  static constexpr int kRegisters = 32;
   static constexpr int kPanelVectors = 4;
   static constexpr int GemmRows(int vectors) { return vectors == 4 ? 6 : 8; }
   static constexpr int DepthwiseRows(int) { return 7; }
@@ -35,15 +33,18 @@ struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
   QUANTIZE_INLINE static Floats Fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
   QUANTIZE_INLINE static Ints Round(Floats x) { return Ints(_mm512_cvtps_epi32(x)); }
 
-  QUANTIZE_INLINE static Bytes Pack(Ints a, Ints b, Ints c, Ints d, int zero_point) {
+  QUANTIZE_INLINE static __m512i PackParts(Ints a, Ints b, Ints c, Ints d, int zero_point) {
     __m512i low = _mm512_packs_epi32(__m512i(a), __m512i(b));
     __m512i high = _mm512_packs_epi32(__m512i(c), __m512i(d));
     if (!__builtin_constant_p(zero_point) || zero_point != 0) {
       low = _mm512_adds_epi16(low, _mm512_set1_epi16(zero_point));
       high = _mm512_adds_epi16(high, _mm512_set1_epi16(zero_point));
     }
+    return _mm512_packus_epi16(low, high);
+  }
+  QUANTIZE_INLINE static Bytes Pack(Ints a, Ints b, Ints c, Ints d, int zero_point) {
     const Ints transpose = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    return Bytes(_mm512_permutexvar_epi32(__m512i(transpose), _mm512_packus_epi16(low, high)));
+    return Bytes(_mm512_permutexvar_epi32(__m512i(transpose), PackParts(a, b, c, d, zero_point)));
   }
 
   QUANTIZE_INLINE static uint64_t Mask(int count) { return _bzhi_u64(~uint64_t{0}, count); }
@@ -115,6 +116,52 @@ struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
       const __m512i high = _mm512_permutex2var_epi8(parts[2], index, parts[3]);
       StoreFirst(output + i, Bytes(_mm512_mask_blend_epi8(_mm512_movepi8_mask(index), low, high)), count);
     }
+  }
+};
+
+struct Avx512Vnni::LaneOrder : Avx512Vnni {
+  // Transposes the 4x4 matrix of 128-bit parts.
+  QUANTIZE_INLINE static void Reorder(Ints* vectors) {
+    QUANTIZE_UNROLL
+    for (int round = 0; round < 2; ++round) {
+      const __m512i x[4] = {__m512i(vectors[0]), __m512i(vectors[1]), __m512i(vectors[2]), __m512i(vectors[3])};
+      vectors[0] = Ints(_mm512_shuffle_i32x4(x[0], x[1], 0x88));
+      vectors[1] = Ints(_mm512_shuffle_i32x4(x[2], x[3], 0x88));
+      vectors[2] = Ints(_mm512_shuffle_i32x4(x[0], x[1], 0xdd));
+      vectors[3] = Ints(_mm512_shuffle_i32x4(x[2], x[3], 0xdd));
+    }
+  }
+
+  template <int kPieces>
+  QUANTIZE_INLINE static Bytes LoadPieces(const uint8_t* const* rows, int step, int64_t offset, int count) {
+    if constexpr (kPieces == 1) {
+      return LoadFirst(rows[0] + offset, count);
+    } else if constexpr (kPieces == 2) {
+      const __m512i low = _mm512_castsi256_si512(LoadHalf(rows[0] + offset, count));
+      return Bytes(_mm512_inserti64x4(low, LoadHalf(rows[step] + offset, count), 1));
+    } else {
+      __m512i all = _mm512_castsi128_si512(LoadQuarter(rows[0] + offset, count));
+      all = _mm512_inserti32x4(all, LoadQuarter(rows[step] + offset, count), 1);
+      all = _mm512_inserti32x4(all, LoadQuarter(rows[2 * step] + offset, count), 2);
+      return Bytes(_mm512_inserti32x4(all, LoadQuarter(rows[3 * step] + offset, count), 3));
+    }
+  }
+
+  // The fourth code of each word repeats the third, and meets a weight of zero.
+  QUANTIZE_INLINE static void Unpack(Bytes a, Bytes b, Bytes c, Ints* words) {
+    const __m512i pairs[2] = {_mm512_unpacklo_epi8(__m512i(a), __m512i(b)),
+                              _mm512_unpackhi_epi8(__m512i(a), __m512i(b))};
+    const __m512i thirds[2] = {_mm512_unpacklo_epi8(__m512i(c), __m512i(c)),
+                               _mm512_unpackhi_epi8(__m512i(c), __m512i(c))};
+    QUANTIZE_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      words[2 * half] = Ints(_mm512_unpacklo_epi16(pairs[half], thirds[half]));
+      words[2 * half + 1] = Ints(_mm512_unpackhi_epi16(pairs[half], thirds[half]));
+    }
+  }
+
+  QUANTIZE_INLINE static Bytes Pack(Ints a, Ints b, Ints c, Ints d, int zero_point) {
+    return Bytes(PackParts(a, b, c, d, zero_point));
   }
 };
 

@@ -11,7 +11,6 @@ struct NeonDot : VectorDefaults<NeonDot, 4> {
   // SDOT takes two signed operands.
   using Element = int8_t;
   static constexpr int kCodeOffset = 128;
-  static constexpr int kRegisters = 32;
   static constexpr int kPanelVectors = 4;
   static constexpr int GemmRows(int vectors) { return vectors == 4 ? 5 : 6; }
   static constexpr int DepthwiseRows(int vectors) { return vectors == 4 ? 4 : 7; }

@@ -12,9 +12,6 @@ class Depthwise {
  public:
   static void Run(const DepthwiseArgs& args) {
     Stage(args);
-    if constexpr (!V::kFloat && kDepth == 4 && Isa::kRegisters >= 32) {
-      if (args.taps == kHeldTaps && args.output_columns >= kHeldRows) return RunWithHeldWeights(args);
-    }
     const int64_t tiled = TiledPixels<Isa, kRows>(args.output_columns);
     if (tiled > 0) RunTiles<kRows>(args, 0, tiled);
     if (tiled < args.output_columns) RunTiles<1>(args, tiled, args.output_columns);
@@ -28,9 +25,6 @@ class Depthwise {
   static constexpr int kColumnBytes = kVectors * Isa::kBytes;
   static constexpr int kInputBytes = V::kFloat ? sizeof(float) : 1;
   static constexpr int kDepth = V::kFloat ? 1 : kWordBytes / sizeof(typename Isa::Element);
-
-  static constexpr int kHeldTaps = 3;
-  static constexpr int kHeldRows = kVectors == 1 ? 4 : 2;
 
   QUANTIZE_INLINE static uint8_t* Fill(uint8_t* to, int64_t columns, int32_t word) {
     for (int64_t i = 0; i < columns * kVectors; ++i, to += Isa::kBytes) Isa::Store(to, Ints{} + word);
@@ -79,51 +73,12 @@ class Depthwise {
         const int64_t column = Isa::Min(next, end - kHeight);
         const uint8_t* input = args.staging + column * step;
         const uint8_t* weights = args.weights + row * taps * kColumnBytes;
-        Tile<V, kHeight> tile(epilogue, panel, {epilogue, panel});
+        Tile<V, kHeight> tile(epilogue, panel);
         int64_t tap = 0;
         do {
           Step(tile, input + tap_columns[tap] * kColumnBytes, step, weights + tap * kColumnBytes);
         } while (++tap < taps);
-        tile.Store(row * args.output_width + column, {epilogue, panel});
-      }
-    }
-  }
-
-  // A 3x3 filter fits the registers. Its tiles can then be so short that the processor rounds one while it multiplies
-  // the next, in different units.
-  [[gnu::noinline]] static void RunWithHeldWeights(const DepthwiseArgs& args) {
-    const Epilogue epilogue = args.epilogue;
-    const Panel panel = args.panel;
-    const int64_t step = args.column_step * kColumnBytes;
-    const int64_t end = args.output_columns;
-    const ChannelConstants<V> constants(epilogue, panel);
-    for (int row = 0; row < args.output_rows; ++row) {
-      Ints weights[kHeldTaps][kVectors];
-      const uint8_t* inputs[kHeldTaps];
-      QUANTIZE_UNROLL
-      for (int tap = 0; tap < kHeldTaps; ++tap) {
-        inputs[tap] = args.staging + args.tap_columns[row * kHeldTaps + tap] * kColumnBytes;
-        QUANTIZE_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-          weights[tap][v] =
-              Isa::template Load<Ints>(args.weights + (row * kHeldTaps + tap) * kColumnBytes + v * Isa::kBytes);
-        }
-      }
-      const int64_t first_pixel = row * args.output_width;
-      for (int64_t next = 0; next < end; next += kHeldRows) {
-        const int64_t column = Isa::Min(next, end - kHeldRows);
-        Tile<V, kHeldRows> tile(epilogue, panel, constants);
-        QUANTIZE_UNROLL
-        for (int tap = 0; tap < kHeldTaps; ++tap) {
-          QUANTIZE_UNROLL
-          for (int r = 0; r < kHeldRows; ++r) {
-            const uint8_t* x = Isa::OpaquePointer(inputs[tap] + (column + r) * step);
-            QUANTIZE_UNROLL
-            for (int v = 0; v < kVectors; ++v)
-              tile.MultiplyAdd(r, v, Isa::template Load<Ints>(x + v * Isa::kBytes), weights[tap][v]);
-          }
-        }
-        tile.Store(first_pixel + column, constants);
+        tile.Store(row * args.output_width + column);
       }
     }
   }

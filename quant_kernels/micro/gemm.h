@@ -41,35 +41,33 @@ class Gemm {
     int64_t step;
   };
 
+  // Each tile reads the arguments anew, since there are not enough registers to keep them in.
   template <int kHeight>
   [[gnu::noinline]] static void RunTiles(const GemmArgs& args, int64_t begin, int64_t end, Prefetcher& prefetcher) {
-    // Copies, since a store of codes could alias anything behind a pointer.
-    const Patches patches = args.patches;
-    const Epilogue epilogue = args.epilogue;
-    const Panel panel = args.panel;
-    Prefetcher ahead = prefetcher;
+    const Patches& patches = args.patches;
     for (int64_t next = begin; next < end; next += kHeight) {
       const int64_t pixel = Isa::Min(next, end - kHeight);
-      Tile<V, kHeight> tile(epilogue, panel, {epilogue, panel});
+      Tile<V, kHeight> tile(args.epilogue, args.panel);
       const uint8_t* rows[kHeight];
       QUANTIZE_UNROLL
       for (int r = 0; r < kHeight; ++r) rows[r] = patches.input + patches.pixel_offsets[pixel + r];
       const uint8_t* weights = args.weights;
+      uintptr_t ahead = prefetcher.address;
       int64_t segment = 0;
       do {
         int64_t at = patches.segment_offsets[segment];
         const int64_t stop = at + patches.segment_words * kWordBytes;
         do {
           Step(tile, rows, at, weights);
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
-          ahead.address += ahead.step;
+          __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+          ahead += prefetcher.step;
           weights += kVectors * Isa::kBytes;
           at += kWordBytes;
         } while (at != stop);
       } while (++segment < patches.segment_count);
-      tile.Store(pixel, {epilogue, panel});
+      prefetcher.address = ahead;
+      tile.Store(pixel);
     }
-    prefetcher = ahead;
   }
 
   template <int kHeight>
@@ -77,7 +75,7 @@ class Gemm {
                                    const uint8_t* weights) {
     Ints w[kVectors];
     QUANTIZE_UNROLL
-    for (int v = 0; v < kVectors; ++v) w[v] = Isa::template Load<Ints>(weights + v * Isa::kBytes);
+    for (int v = 0; v < kVectors; ++v) w[v] = Isa::Opaque(Isa::template Load<Ints>(weights + v * Isa::kBytes));
     QUANTIZE_UNROLL
     for (int r = 0; r < kHeight; ++r) {
       const Ints x = Ints{} + Isa::template Load<int32_t>(rows[r] + at);

@@ -5,8 +5,15 @@
 #include "quant_kernels/micro/depthwise.h"
 #include "quant_kernels/micro/elementwise.h"
 #include "quant_kernels/micro/gemm.h"
+#include "quant_kernels/micro/sliding_depthwise.h"
 
 namespace quantize::kernels {
+
+template <class Isa>
+consteval decltype(LayerKernels::sliding_depthwise) SlidingDepthwiseOf() {
+  if constexpr (requires { typename Isa::LaneOrder; }) return RunVariant<SlidingDepthwise, Isa, false, DepthwiseArgs>;
+  return nullptr;
+}
 
 template <class Isa>
 consteval KernelSet MakeKernelSet(const char* name) {
@@ -19,7 +26,8 @@ consteval KernelSet MakeKernelSet(const char* name) {
                   .code_offset = Isa::kCodeOffset,
                   .convert = std::is_same_v<Element, uint8_t> ? nullptr : ConvertCodes<Isa>,
                   .gemm = RunVariant<Gemm, Isa, false, GemmArgs>,
-                  .depthwise = RunVariant<Depthwise, Isa, false, DepthwiseArgs>},
+                  .depthwise = RunVariant<Depthwise, Isa, false, DepthwiseArgs>,
+                  .sliding_depthwise = SlidingDepthwiseOf<Isa>()},
       .floating = {.lanes = Isa::kLanes,
                    .panel_vectors = Isa::kPanelVectors,
                    .depth = 1,

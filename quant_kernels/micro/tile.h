@@ -33,41 +33,22 @@ void RunVariant(const Args& args) {
   Kernel<Variant<Isa, kFloat, kVectors, Finish::kFloats>>::Run(args);
 }
 
-// A panel's bias and scales. Those that are never used are never loaded.
-template <class V>
-struct ChannelConstants {
-  using Isa = typename V::Isa;
-  using Sum = std::conditional_t<V::kFloat, typename Isa::Floats, typename Isa::Ints>;
-
-  QUANTIZE_INLINE ChannelConstants(const Epilogue& epilogue, const Panel& panel) {
-    QUANTIZE_UNROLL
-    for (int v = 0; v < V::kVectors; ++v) {
-      const int64_t channel = panel.first + v * Isa::kLanes;
-      bias[v] = Isa::template Load<Sum>(epilogue.bias + channel);
-      if constexpr (!V::kFloat) scale[v] = Isa::template Load<typename Isa::Floats>(epilogue.scale + channel);
-    }
-  }
-
-  Sum bias[V::kVectors];
-  typename Isa::Floats scale[V::kVectors];
-};
-
 template <class V, int kRows>
 class Tile {
  public:
   using Isa = typename V::Isa;
   using Ints = typename Isa::Ints;
   using Floats = typename Isa::Floats;
-  using Constants = ChannelConstants<V>;
+  using Sum = std::conditional_t<V::kFloat, Floats, Ints>;
   static constexpr int kVectors = V::kVectors;
   static constexpr int kLanes = Isa::kLanes;
 
-  QUANTIZE_INLINE Tile(const Epilogue& epilogue, const Panel& panel, const Constants& constants)
-      : e_(epilogue), panel_(panel) {
+  QUANTIZE_INLINE Tile(const Epilogue& epilogue, const Panel& panel) : e_(epilogue), panel_(panel) {
     QUANTIZE_UNROLL
-    for (int r = 0; r < kRows; ++r) {
+    for (int v = 0; v < kVectors; ++v) {
+      const auto bias = Isa::template Load<Sum>(e_.bias + Channel(v));
       QUANTIZE_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums_[r][v] = Isa::Opaque(constants.bias[v]);
+      for (int r = 0; r < kRows; ++r) sums_[r][v] = Isa::Opaque(bias);
     }
   }
 
@@ -79,16 +60,19 @@ class Tile {
     }
   }
 
-  QUANTIZE_INLINE void Store(int64_t first_pixel, const Constants& constants) {
+  QUANTIZE_INLINE void Store(int64_t first_pixel) {
+    Floats scales[kVectors];
+    QUANTIZE_UNROLL
+    for (int v = 0; v < kVectors; ++v) scales[v] = V::kFloat ? Floats{} : LoadFloats(e_.scale + Channel(v));
     QUANTIZE_UNROLL
     for (int r = 0; r < kRows; ++r) {
       QUANTIZE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums_[r][v] = Isa::Opaque(sums_[r][v]);
     }
     if constexpr (V::kFinish == Finish::kFloats) {
-      StoreFloats(first_pixel, constants.scale);
+      StoreFloats(first_pixel, scales);
     } else {
-      StoreCodes(first_pixel, constants.scale);
+      StoreCodes(first_pixel, scales);
     }
   }
 
@@ -128,7 +112,9 @@ class Tile {
   QUANTIZE_INLINE void StoreCodes(int64_t first_pixel, const Floats* scales) const {
     constexpr int kRowsPerPack = 4 / kVectors;
     const CodeRounder<Isa> round(e_.range);
-    uint8_t* output = e_.output + first_pixel * e_.output_stride + panel_.first;
+    const int64_t stride = e_.output_stride;
+    const int channels = panel_.channels;
+    uint8_t* output = e_.output + first_pixel * stride + panel_.first;
     QUANTIZE_UNROLL
     for (int first = 0; first < kRows; first += kRowsPerPack) {
       Floats values[4] = {};
@@ -143,8 +129,8 @@ class Tile {
       QUANTIZE_UNROLL
       for (int i = 0; i < kRowsPerPack; ++i) {
         if (first + i >= kRows) continue;
-        Isa::template StoreFirst<Isa::kBytes / kRowsPerPack>(output, codes, panel_.channels, i);
-        output += e_.output_stride;
+        Isa::template StoreFirst<Isa::kBytes / kRowsPerPack>(output, codes, channels, i);
+        output += stride;
       }
     }
   }
@@ -171,7 +157,7 @@ class Tile {
 
   const Epilogue& e_;
   const Panel& panel_;
-  typename Constants::Sum sums_[kRows][kVectors];
+  Sum sums_[kRows][kVectors];
 };
 
 // How many of `pixels` to give to tiles of kRows. The last tile may overlap the one before it; a remainder too short

@@ -108,11 +108,10 @@ struct VectorDefaults {
   }
   template <class T>
   QUANTIZE_INLINE static T* OpaquePointer(T* pointer) {
-    asm("" : "+r"(pointer));
+    asm volatile("" : "+r"(pointer));
     return pointer;
   }
 
-  static constexpr int kRegisters = 16;
   // 128 where the multiplier takes only signed elements.
   static constexpr int kCodeOffset = 0;
 

@@ -156,7 +156,7 @@ class LayerTest : public KernelTest {
     ExpectLayer(input, residual, {}, expected);
   }
 
-  // Random small shapes, then shapes that take several bands, chunks and threads, then every count of dense rows.
+  // Shapes that take several bands, chunks and threads; random small ones; 3x3 depthwise; every count of dense rows.
   std::vector<Geometry> Geometries(int random_count) {
     const WindowAxis same = {3, 1, 1, 1, 1}, halving = {3, 2, 1, 0, 1};
     std::vector<Geometry> all = {{false, {1, 45, 46, 3}, {halving, halving}, 32},
@@ -165,6 +165,11 @@ class LayerTest : public KernelTest {
                                  {true, {2, 9, 75, 64}, {same, same}, 64},
                                  {true, {1, 12, 90, 48}, {halving, halving}, 48}};
     for (int i = 0; i < random_count; ++i) all.push_back(RandomGeometry(i % 2 == 0));
+    for (int i = 0; i < random_count / 2; ++i) {
+      Geometry& g = all.emplace_back(RandomGeometry(true));
+      for (WindowAxis* axis : {&g.window.rows, &g.window.columns})
+        *axis = {3, 1 + i % 2, 1, Between(1, 3), Between(1, 3)};
+    }
     for (int64_t rows = 1; rows < 34; ++rows) all.push_back({false, {rows, 1, 1, 4}, {}, 112});
     return all;
   }
