@@ -8,3 +8,5 @@ quantize_add_tests(cli quantize_formats)
 add_dependencies(cli_test quantize_cli)
 target_compile_definitions(cli_test PRIVATE QUANTIZE_BINARY="$<TARGET_FILE:quantize_cli>"
                                             QUANTIZE_EXAMPLE="${PROJECT_SOURCE_DIR}/golden_graphs/example")
+quantize_add_tests(rewriter/ops quantize_ops quantize_runtime quantize_formats)
+target_compile_definitions(ops_test PRIVATE QUANTIZE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -85,7 +85,7 @@ Result Scatter(const Tensor& base, const Tensor& indices, const Tensor& updates,
     if (adds) slice = Add(out.Rows(offsets[i], size), slice).CastTo(out.dtype());
     CopyElements(slice, 0, out, offsets[i], size);
   }
-  return out;
+  return out.Reshaped(base.dims());
 }
 
 absl::Status ScatterNd(Call& call) {

@@ -8,6 +8,7 @@ namespace {
 
 // An integer output that inference knows as far as `values` are not negative.
 absl::Status YieldSizes(Call& call, DType dtype, const Shape& shape, const Ints& values) {
+  REQUIRE(dtype == DType::kUnknown || IsInteger(dtype), "sizes cannot be %s", ToString(dtype));
   TensorType type{dtype, shape};
   for (const int64_t value : values) type.elements.push_back(value < 0 ? std::nullopt : std::optional(value));
   return call.Yield(std::move(type), [&] { return Tensor::Vector(values); });

@@ -200,7 +200,24 @@ absl::Status MatrixBandPart(Call& call) {
   });
 }
 
-// Square or wider matrices with input 0 on the main diagonal, as tf.eye makes them. Later versions also take the
+Tensor WithDiagonals(const Tensor& matrices, const Tensor& diagonals) {
+  Tensor out = matrices.Clone();
+  const Dims block = {diagonals.size() / diagonals.dim(-1), diagonals.dim(-1)};
+  CopyBlock(block, diagonals, View::Of(block), out, {0, {out.dim(-2) * out.dim(-1), out.dim(-1) + 1}});
+  return out;
+}
+
+absl::Status MatrixSetDiag(Call& call) {
+  return call.Yield(call.dtype(0), call.shape(0), [&]() -> Result {
+    if (call.num_inputs() > 2 && call.integer(2) != 0) return Unsupported("only the main diagonal can be evaluated");
+    const Shape& x = call.shape(0);
+    REQUIRE(x.rank() >= 2 && call.shape(1) == WithDim(WithoutAxis(x, -1), -1, std::min(x.dim(-2), x.dim(-1))),
+            "its diagonal does not fit");
+    return WithDiagonals(call.input(0), call.input(1));
+  });
+}
+
+// Matrices with input 0 on the main diagonal. Later versions also take the
 // diagonal's offset, the rows, the columns and the filler.
 absl::Status MatrixDiag(Call& call) {
   const bool is_plain = call.num_inputs() == 1;
@@ -213,10 +230,8 @@ absl::Status MatrixDiag(Call& call) {
   REQUIRE(call.shape(0).rank() != 0 && Compatible(std::min(rows, columns), length), "its diagonal does not fit");
   const Shape shape = Concatenate(WithoutAxis(call.shape(0), -1), {rows, columns});
   return call.Yield(call.dtype(0), shape, [&] {
-    Tensor out = BroadcastTo(is_plain ? Tensor(call.dtype(0), {}) : call.input(4).Reshaped({}), shape.dims()).Clone();
-    const Dims diagonals = {call.input(0).size() / length, length};
-    CopyBlock(diagonals, call.input(0), View::Of(diagonals), out, {0, {rows * columns, columns + 1}});
-    return out;
+    const Tensor filler = is_plain ? Tensor(call.dtype(0), {}) : call.input(4).Reshaped({});
+    return WithDiagonals(BroadcastTo(filler, shape.dims()), call.input(0));
   });
 }
 
@@ -233,6 +248,8 @@ OpTable SlicingOps() {
       {"Roll", "T index index", Roll, kMovement},
       {"MatrixDiag", "T", MatrixDiag},
       {"MatrixDiagV2 MatrixDiagV3", "T index index:0 index:0 T:0", MatrixDiag},
+      {"MatrixSetDiag", "T T", MatrixSetDiag},
+      {"MatrixSetDiagV2 MatrixSetDiagV3", "T T index", MatrixSetDiag},
       {"MatrixBandPart", "T index:0 index:0", MatrixBandPart},
   };
 }

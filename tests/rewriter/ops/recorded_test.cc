@@ -1,0 +1,241 @@
+// Judges the ops on the graphs of record_op_cases.py: those in testdata/, or in the folder $QUANTIZE_OP_CASES.
+
+#include <cmath>
+#include <cstdlib>
+#include <random>
+#include <set>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
+#include "rewriter/formats/files.h"
+#include "rewriter/formats/graph_io.h"
+#include "rewriter/ops/ops.h"
+#include "rewriter/runtime/executor.h"
+#include "tests/support/status_matchers.h"
+
+namespace quantize {
+namespace {
+
+// How much inference is told about the tensors that are fed.
+enum class Knowledge { kStaticShapes, kFreeBatch, kRanks, kNothing, kNoParameters };
+
+absl::StatusOr<Graph> LoadCases(const std::string& name) {
+  const char* folder = std::getenv("QUANTIZE_OP_CASES");
+  const std::filesystem::path recorded = QUANTIZE_SOURCE_DIR "/tests/rewriter/ops/testdata";
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile((folder != nullptr ? folder : recorded) / (name + ".pb")));
+  return ParseGraph(bytes);
+}
+
+Shape Blur(Dims dims, Knowledge knowledge) {
+  if (knowledge == Knowledge::kNothing) return Shape();
+  if (knowledge == Knowledge::kRanks) return Shape::OfRank(static_cast<int>(dims.size()));
+  if (knowledge == Knowledge::kFreeBatch && !dims.empty()) dims[0] = kUnknownDim;
+  return dims;
+}
+
+struct Prepared {
+  ExecutorOptions options;
+  std::vector<Tensor> feeds;
+  std::vector<const Node*> expectations;
+};
+
+// Turns the data into Placeholders, and with kNoParameters the constants outside branches and loops too.
+Prepared Prepare(Graph& graph, Knowledge knowledge) {
+  Prepared prepared;
+  for (const Node* node : graph.nodes()) {
+    if (absl::StartsWith(node->name(), "expected")) {
+      prepared.expectations.push_back(node);
+      prepared.options.fetches.push_back(*graph.FindValue(node->attr<std::string>("_value")));
+    } else if (absl::StartsWith(node->name(), "data") ||
+               (knowledge == Knowledge::kNoParameters && node->Is("Const") && node->control_inputs().empty())) {
+      const Tensor value = node->attr<Tensor>("value");
+      graph.Redefine(*node, "Placeholder", {{"dtype", value.dtype()}, {"shape", Blur(value.dims(), knowledge)}});
+      prepared.options.feeds.push_back(node->output());
+      prepared.feeds.push_back(value);
+    }
+  }
+  return prepared;
+}
+
+// The tolerance is relative for large numbers, and absolute for those below 1.
+testing::AssertionResult Agree(const Tensor& actual, const Tensor& expected, double tolerance) {
+  if (actual.dtype() != expected.dtype() || actual.dims() != expected.dims()) {
+    return testing::AssertionFailure() << ToString(TensorType{actual.dtype(), actual.dims()}) << " should be "
+                                       << ToString(TensorType{expected.dtype(), expected.dims()});
+  }
+  if (actual.dtype() == DType::kString) return testing::AssertionResult(actual == expected);
+  const Tensor a = actual.CastTo(DType::kDouble), b = expected.CastTo(DType::kDouble);
+  for (int64_t i = 0; i < a.size(); ++i) {
+    const double x = a.data<double>()[i], y = b.data<double>()[i];
+    const double allowed = IsFloating(actual.dtype()) ? tolerance * std::max(1.0, std::abs(y)) : 0;
+    if (x == y || std::abs(x - y) <= allowed || (std::isnan(x) && std::isnan(y))) continue;
+    return testing::AssertionFailure() << absl::StrFormat("element %d is %.10g, but should be %.10g", i, x, y);
+  }
+  return testing::AssertionSuccess();
+}
+
+bool Describes(const TensorType& type, const Tensor& tensor) {
+  const Ints values = type.elements.empty() ? Ints() : tensor.ToInts();
+  const auto fits = [](const std::optional<int64_t>& element, int64_t value) {
+    return element.value_or(value) == value;
+  };
+  return type.dtype == tensor.dtype() && Unify(type.shape, tensor.dims()) &&
+         std::equal(type.elements.begin(), type.elements.end(), values.begin(), values.end(), fits);
+}
+
+// Watches every value that a node reads.
+void WatchAll(const Graph& graph, ExecutorOptions& options) {
+  for (const Node* node : graph.nodes())
+    options.watched.insert(options.watched.end(), node->inputs().begin(), node->inputs().end());
+}
+
+class RecordedTest : public testing::TestWithParam<std::string> {};
+
+TEST_P(RecordedTest, EvaluatesAsTensorFlowDoes) {
+  ASSERT_OK_AND_ASSIGN(Graph graph, LoadCases(GetParam()));
+  const Prepared prepared = Prepare(graph, Knowledge::kStaticShapes);
+  ASSERT_OK(InferTypes(graph));
+  ASSERT_OK_AND_ASSIGN(const auto executor, CreateReferenceExecutor(graph, prepared.options));
+  ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> results, executor->Run(prepared.feeds));
+  ASSERT_GT(results.size(), 20);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Node& expected = *prepared.expectations[i];
+    const Value value = prepared.options.fetches[i];
+    EXPECT_TRUE(Agree(results[i], expected.attr<Tensor>("value"), expected.attr<float>("_tolerance"))) << value.name();
+    EXPECT_TRUE(Unify(value.shape(), expected.attr<Shape>("_shape")) == value.shape())
+        << value.name() << " is inferred as " << ToString(value.shape()) << ", but TensorFlow knows "
+        << ToString(expected.attr<Shape>("_shape"));
+  }
+}
+
+TEST_P(RecordedTest, InfersOnlyWhatIsTrue) {
+  using enum Knowledge;
+  for (const Knowledge knowledge : {kStaticShapes, kFreeBatch, kRanks, kNothing, kNoParameters}) {
+    SCOPED_TRACE(static_cast<int>(knowledge));
+    ASSERT_OK_AND_ASSIGN(Graph graph, LoadCases(GetParam()));
+    Prepared prepared = Prepare(graph, knowledge);
+    ASSERT_OK(InferTypes(graph));
+    prepared.options.watched = prepared.options.fetches;
+    WatchAll(graph, prepared.options);
+    ASSERT_OK_AND_ASSIGN(const auto executor, CreateReferenceExecutor(graph, prepared.options));
+    ASSERT_OK(executor->Run(prepared.feeds, [&](int index, const Tensor& tensor) {
+      const Value value = prepared.options.watched[index];
+      EXPECT_TRUE(Describes(value.type(), tensor))
+          << value.name() << " is inferred as " << ToString(value.type()) << ", but is " << ToString(tensor.dims());
+    }));
+  }
+}
+
+// Spoils one input or attribute of a node.
+class Spoiler {
+ public:
+  explicit Spoiler(std::vector<Tensor> spares) : spares_(std::move(spares)) {}
+
+  void Spoil(Attrs& attrs, std::vector<Tensor>& inputs) {
+    if (Below(4) == 0 && !attrs.empty()) {
+      const auto attr = std::next(attrs.begin(), Below(attrs.size()));
+      if (Below(3) == 0) {
+        attrs.erase(attr);
+      } else {
+        SpoilAttr(attr->second);
+      }
+    } else if (Below(20) == 0 || inputs.empty()) {
+      inputs.resize(Below(inputs.size() + 2), spares_[Below(spares_.size())]);
+    } else {
+      Tensor& input = inputs[Below(inputs.size())];
+      input = Spoiled(input);
+    }
+  }
+
+ private:
+  int64_t Below(size_t limit) { return static_cast<int64_t>(engine_() % limit); }
+
+  int64_t OddNumber() {
+    constexpr std::array<int64_t, 9> kNumbers = {0, -1, -2, 1, 2, 3, 7, INT64_MAX, INT64_MIN};
+    return kNumbers[Below(kNumbers.size())];
+  }
+
+  void SpoilAttr(Attr& attr) {
+    if (auto* number = std::get_if<int64_t>(&attr)) *number = OddNumber();
+    if (auto* real = std::get_if<float>(&attr)) *real = static_cast<float>(OddNumber());
+    if (auto* flag = std::get_if<bool>(&attr)) *flag = !*flag;
+    if (auto* dtype = std::get_if<DType>(&attr)) *dtype = static_cast<DType>(Below(25));
+    if (auto* text = std::get_if<std::string>(&attr); text != nullptr && !text->empty())
+      text->erase(Below(text->size()), 1);
+    if (auto* list = std::get_if<Ints>(&attr); list != nullptr && !list->empty())
+      (*list)[Below(list->size())] = OddNumber();
+  }
+
+  Tensor Spoiled(const Tensor& input) {
+    if (Below(4) == 0 || SizeOf(input.dtype()) == 0) return spares_[Below(spares_.size())];
+    if (Below(2) == 0 && input.size() > 0) {
+      Tensor values = input.CastTo(DType::kInt64).Clone();
+      values.mutable_data<int64_t>()[Below(values.size())] = OddNumber();
+      return values.CastTo(input.dtype());
+    }
+    Dims dims = input.dims();
+    if (dims.empty() || Below(3) == 0) dims.resize(Below(5) + 1, 1);
+    dims[Below(dims.size())] = Below(4);
+    return Tensor(input.dtype(), dims);
+  }
+
+  std::vector<Tensor> spares_;
+  std::mt19937 engine_;
+};
+
+// A spoiled node is refused by name, or else inference and evaluation still agree on it.
+void CheckSpoiled(const NodeInfo& info, const std::vector<Tensor>& inputs, int& refusals) {
+  Graph graph;
+  std::vector<Value> constants;
+  for (const Tensor& input : inputs) constants.push_back(graph.AddConst("input", input).output());
+  const Node& node = graph.Add(info, constants);
+  const absl::Status inferred = InferTypes(graph);
+  const absl::StatusOr<std::vector<Tensor>> outputs = Evaluate(node, inputs);
+  if (!outputs.ok()) {
+    ++refusals;
+    EXPECT_THAT(ErrorOf(outputs), testing::HasSubstr(node.name()));
+    return;
+  }
+  ASSERT_OK(inferred);
+  ASSERT_EQ(outputs->size(), node.output_types().size()) << node.label();
+  for (int port = 0; port < std::ssize(*outputs); ++port) {
+    EXPECT_TRUE(Describes(node.output(port).type(), (*outputs)[port])) << node.label() << " port " << port;
+  }
+}
+
+TEST_P(RecordedTest, SurvivesMalformedNodes) {
+  constexpr int kTrialsPerOp = 200;
+  ASSERT_OK_AND_ASSIGN(Graph graph, LoadCases(GetParam()));
+  Prepared prepared = Prepare(graph, Knowledge::kStaticShapes);
+  WatchAll(graph, prepared.options);
+  absl::flat_hash_map<Value, Tensor> tensors;
+  std::vector<Tensor> spares;
+  ASSERT_OK_AND_ASSIGN(const auto executor, CreateReferenceExecutor(graph, prepared.options));
+  ASSERT_OK(executor->Run(prepared.feeds, [&](int index, const Tensor& tensor) {
+    tensors[prepared.options.watched[index]] = spares.emplace_back(tensor);
+  }));
+  Spoiler spoiler(std::move(spares));
+  std::set<std::string> tried;
+  int refusals = 0;
+  for (const Node* node : graph.nodes()) {
+    const auto ran = [&](Value input) { return tensors.contains(input); };
+    if (!TraitsOf(*node).evaluable || node->Is("PlaceholderWithDefault") ||
+        !std::all_of(node->inputs().begin(), node->inputs().end(), ran) || !tried.insert(node->op()).second) {
+      continue;
+    }
+    for (int trial = 0; trial < kTrialsPerOp; ++trial) {
+      NodeInfo info = node->info();
+      std::vector<Tensor> inputs;
+      for (const Value input : node->inputs()) inputs.push_back(tensors[input]);
+      for (int i = 0; i <= trial % 2; ++i) spoiler.Spoil(info.attrs, inputs);
+      CheckSpoiled(info, inputs, refusals);
+    }
+  }
+  EXPECT_GT(refusals, 10 * std::ssize(tried));
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, RecordedTest, testing::Values("array", "flow", "math", "network", "quantized"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace quantize
