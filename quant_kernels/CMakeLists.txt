@@ -14,7 +14,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # from where they return only after all the arithmetic queued before them. The flags against that are in a specs file
   # because Clang's tools would reject them in the compilation database.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    set_property(SOURCE isa/avx512_vnni.cc APPEND PROPERTY COMPILE_OPTIONS -specs=${CMAKE_CURRENT_SOURCE_DIR}/isa/registers.specs
+    set_property(SOURCE isa/avx2.cc isa/avx_vnni.cc isa/avx512_vnni.cc APPEND PROPERTY COMPILE_OPTIONS -specs=${CMAKE_CURRENT_SOURCE_DIR}/isa/registers.specs
                  -Wno-unused-command-line-argument)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -224,7 +224,7 @@ class Convolution final : public Layer {
     sums.resize(args.patches.pixels);
     kernel_set_.sum_patches(args.patches, segment_length_, window_sum_factor_, sums.data());
     args.epilogue.pixel_bias = sums.data();
-    if (args.epilogue.finish != Finish::kFloats) args.epilogue.finish = Finish::kFullCodes;
+    args.epilogue.finish = std::max(args.epilogue.finish, Finish::kFullCodes);
   }
 
   void RunBand(GemmArgs& args, Range panels) const {

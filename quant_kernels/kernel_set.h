@@ -23,11 +23,13 @@ struct CodeScale {
   float scale = 1;
 };
 
-// How accumulators become results, from the cheapest form to the most general.
+// How accumulators become results, from the cheapest form to the most general. The first three take only values that
+// are known to fit int32.
 enum class Finish {
-  kPlainCodes,  // Zero point 0, no clamp but saturation, and products known to fit int32.
+  kPlainCodes,  // Zero point 0, and no clamp but saturation.
   kCodes,
-  kFullCodes,  // Also honours pixel_bias, pixel_scale and residual.
+  kResidualCodes,
+  kFullCodes,  // With any of pixel_bias, pixel_scale and residual.
   kFloats,
 };
 
@@ -106,7 +108,7 @@ struct LayerKernels {
   void (*gemm)(const GemmArgs& args);
   void (*depthwise)(const DepthwiseArgs& args);
   // May be null. Only for a 3x3 filter of single bytes, with both strides 1 or both 2, no dilation and a finish before
-  // kFullCodes. It needs no staging, takes the first output row's weights for all, and reads `rows` for output rows
+  // kResidualCodes. It needs no staging, takes the first output row's weights for all, and reads `rows` for output rows
   // in multiples of four.
   void (*sliding_depthwise)(const DepthwiseArgs& args);
 };

@@ -25,12 +25,12 @@ const float* PaddedCopy(std::span<const float> values, int64_t size, float missi
   return copy;
 }
 
-bool ProductsFitInt32(const LayerSpec& spec, int64_t taps) {
+bool ValuesFitInt32(const LayerSpec& spec, int64_t taps) {
   for (size_t c = 0; c < spec.scale.size(); ++c) {
     const double bias = spec.bias.empty() ? 0 : std::abs(static_cast<double>(spec.bias[c]));
-    if (!((bias + 255.0 * 255.0 * static_cast<double>(taps)) * std::abs(spec.scale[c]) < 2e9)) return false;
+    if (!((bias + 255.0 * 255.0 * static_cast<double>(taps)) * std::abs(spec.scale[c]) < 1e9)) return false;
   }
-  return true;
+  return std::abs(spec.residual_scale.scale) * 255 < 1e9;
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ Layer::Layer(const KernelSet& kernels, const LayerSpec& spec, int fewest_vectors
       table_(spec.table) {
   const int64_t padded = RoundUp(channels_, kernels_.lanes);
   bias_ = store.Allocate<int32_t>(padded);
-  epilogue_ = {.finish = spec.codes ? Finish::kCodes : Finish::kFloats,
+  epilogue_ = {.finish = spec.codes ? Finish::kFullCodes : Finish::kFloats,
                .bias = bias_,
                .residual_scale = spec.residual_scale,
                .range = spec.codes.value_or(CodeRange{}),
@@ -65,10 +65,10 @@ void Layer::FoldZeroPoint(const LayerSpec& spec, std::span<const int32_t> weight
     const int64_t bias = spec.bias.empty() ? 0 : spec.bias[c];
     bias_[c] = static_cast<int32_t>(bias - int64_t{input_zero_point_ - kernels_.code_offset} * weight_sums[c]);
   }
+  if (!spec.codes || !ValuesFitInt32(spec, taps)) return;
   const CodeRange& range = epilogue_.range;
-  if (spec.codes && range.zero_point == 0 && range.low == 0 && range.high == 255 && ProductsFitInt32(spec, taps)) {
-    epilogue_.finish = Finish::kPlainCodes;
-  }
+  epilogue_.finish =
+      range.zero_point == 0 && range.low == 0 && range.high == 255 ? Finish::kPlainCodes : Finish::kCodes;
 }
 
 Epilogue Layer::EpilogueAt(const LayerCall& call, int64_t pixel) const {
@@ -80,10 +80,11 @@ Epilogue Layer::EpilogueAt(const LayerCall& call, int64_t pixel) const {
   if (call.residual != nullptr) {
     epilogue.residual_stride = channels_ * bytes;
     epilogue.residual = static_cast<const uint8_t*>(call.residual) + pixel * epilogue.residual_stride;
+    epilogue.finish = std::max(epilogue.finish, Finish::kResidualCodes);
   }
   if (call.pixel_scale != nullptr) epilogue.pixel_scale = call.pixel_scale + pixel;
-  if (!floats && (call.residual != nullptr || call.pixel_scale != nullptr || call.channel_scale != nullptr)) {
-    epilogue.finish = Finish::kFullCodes;
+  if (call.pixel_scale != nullptr || call.channel_scale != nullptr) {
+    epilogue.finish = std::max(epilogue.finish, Finish::kFullCodes);
   }
   return epilogue;
 }

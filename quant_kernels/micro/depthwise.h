@@ -10,6 +10,8 @@ namespace quantize::kernels {
 template <class V>
 class Depthwise {
  public:
+  static constexpr bool kFavoursResidual = false;
+
   static void Run(const DepthwiseArgs& args) {
     Stage(args);
     const int64_t tiled = TiledPixels<Isa, kRows>(args.output_columns);

@@ -30,7 +30,7 @@ QUANTIZE_INLINE void WriteCodes(int64_t total, const CodeRounder<Isa>& round, ui
   ForEachRun<Isa::kBytes>(total, [&](int64_t first, int count) {
     typename Isa::Floats values[4] = {};
     ForEachVector<Isa>(first, count, [&](int v, int64_t at, int lanes) { values[v] = value(at, lanes); });
-    Isa::StoreFirst(output + first, round(values), count);
+    Isa::StoreFirst(output + first, round.Round(values), count);
   });
 }
 
@@ -49,9 +49,36 @@ QUANTIZE_INLINE void StoreFirstFloats(float* to, typename Isa::Floats value, int
   Isa::StoreFirst(to, typename Isa::Bytes(value), count * kWordBytes);
 }
 
+// Every row of `a` times the one row of `b`, as in squeeze-excite. (a - zero_point) * b is exact in either form.
+template <class Isa>
+QUANTIZE_INLINE void MultiplyByRow(const BinaryArgs& args) {
+  using Floats = typename Isa::Floats;
+  const CodeRounder<Isa> round(args.range);
+  ForEachRun<Isa::kBytes>(args.columns, [&](int64_t first, int count) {
+    Floats factors[4] = {}, offsets[4] = {};
+    ForEachVector<Isa>(first, count, [&](int v, int64_t at, int lanes) {
+      factors[v] = Centered<Isa>(args.b.data + at, lanes, args.b.scale.zero_point);
+      offsets[v] = factors[v] * static_cast<float>(-args.a.scale.zero_point);
+    });
+    for (int64_t row = 0; row < args.rows; ++row) {
+      Floats values[4] = {};
+      ForEachVector<Isa>(first, count, [&](int v, int64_t at, int lanes) {
+        const Floats codes = Centered<Isa>(args.a.data + row * args.a.stride + at, lanes, 0);
+        values[v] = Isa::Fma(codes, factors[v], offsets[v]) * args.product_scale;
+      });
+      Isa::StoreFirst(args.output + row * args.columns + first, round.Round(values), count);
+    }
+  });
+}
+
 template <class Isa, bool kMultiply>
 [[gnu::flatten]] void Binary(const BinaryArgs& arguments) {
-  const BinaryArgs args = arguments;
+  BinaryArgs args = arguments;
+  if (args.a.stride == 0) {
+    args.a = arguments.b;
+    args.b = arguments.a;
+  }
+  if (kMultiply && args.b.stride == 0) return MultiplyByRow<Isa>(args);
   const CodeRounder<Isa> round(args.range);
   for (int64_t row = 0; row < args.rows; ++row) {
     const uint8_t* a = args.a.data + row * args.a.stride;

@@ -9,6 +9,8 @@ namespace quantize::kernels {
 template <class V>
 class Gemm {
  public:
+  static constexpr bool kFavoursResidual = true;
+
   static void Run(const GemmArgs& args) {
     const int64_t pixels = args.patches.pixels;
     const int64_t steps = (pixels + kRows - 1) / kRows * args.patches.segment_count * args.patches.segment_words;

@@ -17,6 +17,8 @@ namespace quantize::kernels {
 template <class V>
 class SlidingDepthwise {
  public:
+  static constexpr bool kFavoursResidual = false;
+
   static void Run(const DepthwiseArgs& args) {
     if constexpr (V::kFinish == Finish::kPlainCodes || V::kFinish == Finish::kCodes) {
       args.column_step == 1 ? RunRows<1>(args) : RunRows<2>(args);
@@ -113,7 +115,7 @@ class SlidingDepthwise {
         Floats values[4];
         QUANTIZE_UNROLL
         for (int v = 0; v < 4; ++v) values[v] = Isa::ToFloats(sums.v[v]) * Floats(scales.v[v]);
-        const auto codes = V::kFinish == Finish::kPlainCodes ? round.Plain(values) : round(values);
+        const auto codes = round.template Round<V::kFinish>(values);
         QUANTIZE_UNROLL
         for (int i = 0; i < kPieces; ++i) {
           if (i == 0 || i < rows_left) {

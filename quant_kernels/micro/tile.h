@@ -18,7 +18,8 @@ struct Variant {
   static constexpr Finish kFinish = kFinishKind;
 };
 
-// Runs Kernel<Variant>::Run for the panel width and the finish that `args` asks for.
+// Runs Kernel<Variant>::Run for the panel width and the finish that `args` asks for. Only a kernel that
+// favours residuals gets an instantiation for them alone.
 template <template <class> class Kernel, class Isa, bool kFloat, class Args, int kVectors = Isa::kPanelVectors>
 void RunVariant(const Args& args) {
   if constexpr (kVectors > 1) {
@@ -28,7 +29,11 @@ void RunVariant(const Args& args) {
     const Finish finish = args.epilogue.finish;
     if (finish == Finish::kPlainCodes) return Kernel<Variant<Isa, false, kVectors, Finish::kPlainCodes>>::Run(args);
     if (finish == Finish::kCodes) return Kernel<Variant<Isa, false, kVectors, Finish::kCodes>>::Run(args);
-    if (finish == Finish::kFullCodes) return Kernel<Variant<Isa, false, kVectors, Finish::kFullCodes>>::Run(args);
+    if constexpr (Kernel<Variant<Isa, false, kVectors, Finish::kCodes>>::kFavoursResidual) {
+      if (finish == Finish::kResidualCodes)
+        return Kernel<Variant<Isa, false, kVectors, Finish::kResidualCodes>>::Run(args);
+    }
+    if (finish != Finish::kFloats) return Kernel<Variant<Isa, false, kVectors, Finish::kFullCodes>>::Run(args);
   }
   Kernel<Variant<Isa, kFloat, kVectors, Finish::kFloats>>::Run(args);
 }
@@ -78,7 +83,7 @@ class Tile {
 
  private:
   QUANTIZE_INLINE int64_t Channel(int v) const { return panel_.first + v * kLanes; }
-  QUANTIZE_INLINE int Count(int v) const { return v + 1 < kVectors ? kLanes : panel_.channels - v * kLanes; }
+  QUANTIZE_INLINE static int Count(int v, int channels) { return v + 1 < kVectors ? kLanes : channels - v * kLanes; }
   QUANTIZE_INLINE static Floats LoadFloats(const float* from) { return Isa::template Load<Floats>(from); }
 
   QUANTIZE_INLINE void ScaleRow(int r, int64_t pixel, const Floats* scales, Floats* values) const {
@@ -99,12 +104,11 @@ class Tile {
   }
 
   // The product is exact, so the fused form rounds as a separate addition would.
-  QUANTIZE_INLINE void AddResidualCodes(int64_t pixel, Floats* values) const {
-    const uint8_t* residual = e_.residual + pixel * e_.residual_stride;
+  QUANTIZE_INLINE static void AddResidual(const uint8_t* codes, CodeScale scale, int channels, Floats* values) {
     QUANTIZE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Ints centered = Isa::Widen(residual + Channel(v), Count(v)) - e_.residual_scale.zero_point;
-      values[v] = Isa::Fma(Isa::ToFloats(centered), Isa::Splat(e_.residual_scale.scale), values[v]);
+      const Ints centered = Isa::Widen(codes + v * kLanes, Count(v, channels)) - scale.zero_point;
+      values[v] = Isa::Fma(Isa::ToFloats(centered), Isa::Splat(scale.scale), values[v]);
     }
   }
 
@@ -114,7 +118,9 @@ class Tile {
     const CodeRounder<Isa> round(e_.range);
     const int64_t stride = e_.output_stride;
     const int channels = panel_.channels;
-    uint8_t* output = e_.output + first_pixel * stride + panel_.first;
+    const int64_t first_channel = panel_.first;
+    const CodeRows residual = {e_.residual, e_.residual_stride, e_.residual_scale};
+    uint8_t* output = e_.output + first_pixel * stride + first_channel;
     QUANTIZE_UNROLL
     for (int first = 0; first < kRows; first += kRowsPerPack) {
       Floats values[4] = {};
@@ -123,9 +129,12 @@ class Tile {
         if (first + i >= kRows) continue;
         const int64_t pixel = first_pixel + first + i;
         ScaleRow(first + i, pixel, scales, values + i * kVectors);
-        if (V::kFinish == Finish::kFullCodes && e_.residual != nullptr) AddResidualCodes(pixel, values + i * kVectors);
+        if (V::kFinish == Finish::kResidualCodes || (V::kFinish == Finish::kFullCodes && residual.data != nullptr)) {
+          AddResidual(residual.data + pixel * residual.stride + first_channel, residual.scale, channels,
+                      values + i * kVectors);
+        }
       }
-      const auto codes = V::kFinish == Finish::kPlainCodes ? round.Plain(values) : round(values);
+      const auto codes = round.template Round<V::kFinish>(values);
       QUANTIZE_UNROLL
       for (int i = 0; i < kRowsPerPack; ++i) {
         if (first + i >= kRows) continue;
@@ -144,7 +153,7 @@ class Tile {
       QUANTIZE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const int64_t at = Channel(v) * kWordBytes;
-        const int bytes = Count(v) * kWordBytes;
+        const int bytes = Count(v, panel_.channels) * kWordBytes;
         Floats value = V::kFloat ? values[v] : values[v] + LoadFloats(e_.offset + Channel(v));
         if (e_.residual != nullptr) {
           value += Floats(Isa::LoadFirst(e_.residual + pixel * e_.residual_stride + at, bytes));

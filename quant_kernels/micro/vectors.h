@@ -134,23 +134,24 @@ class CodeRounder {
 
   QUANTIZE_INLINE explicit CodeRounder(CodeRange range)
       : ceiling_(Isa::Splat(static_cast<float>(range.high - range.zero_point))),
-        floor_(Bytes{} + static_cast<uint8_t>(range.low)),
+        low_(Bytes{} + static_cast<uint8_t>(range.low)),
+        high_(Bytes{} + static_cast<uint8_t>(range.high)),
         zero_point_(range.zero_point) {}
 
-  QUANTIZE_INLINE Bytes operator()(const Floats (&x)[4]) const {
-    return Isa::Max(Isa::Pack(Round(x[0]), Round(x[1]), Round(x[2]), Round(x[3]), zero_point_), floor_);
-  }
-
-  // For Finish::kPlainCodes.
-  QUANTIZE_INLINE static Bytes Plain(const Floats (&x)[4]) {
-    return Isa::Pack(Isa::Round(x[0]), Isa::Round(x[1]), Isa::Round(x[2]), Isa::Round(x[3]), 0);
+  template <Finish kFinish = Finish::kFullCodes>
+  QUANTIZE_INLINE Bytes Round(const Floats (&x)[4]) const {
+    constexpr bool kUnbounded = kFinish == Finish::kFullCodes;
+    typename Isa::Ints whole[4];
+    QUANTIZE_UNROLL
+    for (int v = 0; v < 4; ++v) whole[v] = Isa::Round(kUnbounded ? Isa::Min(x[v], ceiling_) : x[v]);
+    if (kFinish == Finish::kPlainCodes) return Isa::Pack(whole[0], whole[1], whole[2], whole[3], 0);
+    const Bytes codes = Isa::Max(Isa::Pack(whole[0], whole[1], whole[2], whole[3], zero_point_), low_);
+    return kUnbounded ? codes : Isa::Min(codes, high_);
   }
 
  private:
-  QUANTIZE_INLINE typename Isa::Ints Round(Floats x) const { return Isa::Round(Isa::Min(x, ceiling_)); }
-
   Floats ceiling_;
-  Bytes floor_;
+  Bytes low_, high_;
   int zero_point_;
 };
 
