@@ -125,6 +125,7 @@ class DepthwiseLayer final : public Layer {
     args.input_columns = overlap.inside;
     args.pad_after = overlap.after;
     args.output_columns = columns.size();
+    args.adjacent_taps = axis.stride == 1 && axis.dilation == 1 ? axis.size : 1;
     args.staging = scratch.staging.Reserve(span * StagedColumnBytes());
     scratch.offsets.resize(std::max<size_t>(scratch.offsets.size(), pass_rows_ * taps()));
     int64_t* next = scratch.offsets.data();

@@ -92,6 +92,7 @@ struct DepthwiseArgs {
   int64_t output_width;  // Pixels from one output row to the next.
   int64_t column_step;
   int64_t taps;
+  int64_t adjacent_taps;       // The filter's width if stride and dilation are 1 along it, else 1.
   const int64_t* tap_columns;  // [output row][tap], counted from the start of `staging`.
   Panel panel;
   const uint8_t* weights;  // [output row][tap][vector][lane]

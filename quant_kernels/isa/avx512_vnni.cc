@@ -16,13 +16,14 @@ namespace {
 struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
   struct LaneOrder;
   using Element = uint8_t;
+  static constexpr bool kSharesColumns = true;
   static constexpr int kPanelVectors = 4;
   static constexpr int GemmRows(int vectors) { return vectors == 4 ? 6 : 8; }
   static constexpr int DepthwiseRows(int) { return 7; }
 
   QUANTIZE_INLINE static Ints Dot(Ints sum, Ints x, Ints w) {
     // With the intrinsic, g++ 12 copies the sum to another register and back.
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
     return sum;
   }
   template <class T>

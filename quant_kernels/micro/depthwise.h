@@ -15,8 +15,11 @@ class Depthwise {
   static void Run(const DepthwiseArgs& args) {
     Stage(args);
     const int64_t tiled = TiledPixels<Isa, kRows>(args.output_columns);
-    if (tiled > 0) RunTiles<kRows>(args, 0, tiled);
-    if (tiled < args.output_columns) RunTiles<1>(args, tiled, args.output_columns);
+    if (tiled > 0) {
+      constexpr int kWide = Isa::kSharesColumns ? 5 : 1;
+      args.adjacent_taps == kWide ? RunTiles<kRows, kWide>(args, 0, tiled) : RunTiles<kRows, 1>(args, 0, tiled);
+    }
+    if (tiled < args.output_columns) RunTiles<1, 1>(args, tiled, args.output_columns);
   }
 
  private:
@@ -62,7 +65,7 @@ class Depthwise {
     }
   }
 
-  template <int kHeight>
+  template <int kHeight, int kAdjacent>
   [[gnu::noinline]] static void RunTiles(const DepthwiseArgs& args, int64_t begin, int64_t end) {
     // Copies, since a store of codes could alias anything behind a pointer.
     const Epilogue epilogue = args.epilogue;
@@ -78,9 +81,38 @@ class Depthwise {
         Tile<V, kHeight> tile(epilogue, panel);
         int64_t tap = 0;
         do {
-          Step(tile, input + tap_columns[tap] * kColumnBytes, step, weights + tap * kColumnBytes);
-        } while (++tap < taps);
+          const uint8_t* x = input + tap_columns[tap] * kColumnBytes;
+          if constexpr (kAdjacent == 1) {
+            Step(tile, x, step, weights + tap * kColumnBytes);
+          } else {
+            StepAdjacent<3>(tile, x, weights + tap * kColumnBytes);
+            StepAdjacent<kAdjacent - 3>(tile, x + 3 * kColumnBytes, weights + (tap + 3) * kColumnBytes);
+          }
+          tap += kAdjacent;
+        } while (tap < taps);
         tile.Store(row * args.output_width + column);
+      }
+    }
+  }
+
+  // Neighbouring taps of neighbouring pixels read the same columns, so each is loaded once.
+  template <int kTaps, int kHeight>
+  QUANTIZE_INLINE static void StepAdjacent(Tile<V, kHeight>& tile, const uint8_t* x, const uint8_t* weights) {
+    QUANTIZE_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const auto load = [&](const uint8_t* from, int column) {
+        return Isa::Opaque(Isa::template Load<Ints>(from + column * kColumnBytes + v * Isa::kBytes));
+      };
+      Ints w[kTaps];
+      QUANTIZE_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) w[tap] = load(weights, tap);
+      QUANTIZE_UNROLL
+      for (int column = 0; column < kHeight + kTaps - 1; ++column) {
+        const Ints words = load(x, column);
+        QUANTIZE_UNROLL
+        for (int tap = 0; tap < kTaps; ++tap) {
+          if (column >= tap && column - tap < kHeight) tile.MultiplyAdd(column - tap, v, words, w[tap]);
+        }
       }
     }
   }

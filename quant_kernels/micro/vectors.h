@@ -112,6 +112,8 @@ struct VectorDefaults {
     return pointer;
   }
 
+  // Whether a depthwise tile leaves registers for the weights of three taps.
+  static constexpr bool kSharesColumns = false;
   // 128 where the multiplier takes only signed elements.
   static constexpr int kCodeOffset = 0;
 
