@@ -50,6 +50,7 @@ void InferElements(const OpDef& def, Call& call) {
   if (first.size() != types.size() || second.size() != types.size()) return;
   for (size_t port = 0; port < types.size(); ++port) {
     TensorType& type = types[port];
+    type.elements.clear();
     const Ints a = first[port].ToInts();
     const Ints b = second[port].ToInts();
     for (size_t i = 0; i < a.size(); ++i) type.elements.push_back(a[i] == b[i] ? std::optional(a[i]) : std::nullopt);

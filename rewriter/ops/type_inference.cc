@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "rewriter/graph/traversal.h"
 #include "rewriter/ops/partial_values.h"
 #include "rewriter/ops/registry.h"
@@ -24,8 +26,17 @@ DType TypeByReaders(Value value, DType guess) {
   return guess;
 }
 
+// "BatchDatasetV2" gives "BatchDataset".
+absl::string_view WithoutVersion(absl::string_view op) {
+  const bool has_version = op.size() > 2 && op[op.size() - 2] == 'V' && absl::ascii_isdigit(op.back());
+  return has_version ? op.substr(0, op.size() - 2) : op;
+}
+
 // "T" alone says nothing of a result: it is the type of the input in ops such as IsNan and ScalarSummary.
 Types TypesOfUnknownOp(const Node& node) {
+  // The attributes of datasets and iterators describe their elements, not the handles that they give.
+  if (absl::EndsWith(WithoutVersion(node.op()), "Dataset")) return {{DType::kVariant, Shape::Scalar()}};
+  if (absl::EndsWith(WithoutVersion(node.op()), "Iterator")) return {{DType::kResource, Shape::Scalar()}};
   std::vector<DType> dtypes;
   for (const char* name : {"Tout", "output_types", "Toutputs", "Toutput_types"}) {
     if (dtypes.empty()) dtypes = node.attr<std::vector<DType>>(name);

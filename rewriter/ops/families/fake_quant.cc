@@ -30,12 +30,20 @@ struct FakeQuantRanges {
   std::vector<Grid> grids;
 };
 
-// TensorFlow 2's formula. Two of its three ops multiply by `inverse_scale`; without one, this divides.
-float Snap(float x, const Grid& grid, std::optional<float> inverse_scale) {
-  if (grid.scale == 0) return 0;
-  const float shifted = std::clamp(x, grid.low(), grid.high()) - grid.low();
-  const float steps = inverse_scale ? shifted * *inverse_scale : shifted / grid.scale;
-  return std::floor(steps - static_cast<float>(grid.zero_point - grid.min_code) + 0.5f) * grid.scale;
+// For magnitudes below 2^22. Unlike std::floor, it vectorizes on every instruction set.
+float SmallFloor(float x) {
+  const float nearest = x + 0x1.8p23f - 0x1.8p23f;
+  return nearest > x ? nearest - 1 : nearest;
+}
+
+// TensorFlow 2's formula, which multiplies by an inverse scale in two of its ops and divides in the third.
+Tensor Snap(const Tensor& x, const Grid& grid, float multiplier, float divisor) {
+  if (grid.scale == 0) return Tensor(DType::kFloat, x.dims());
+  const auto zero = static_cast<float>(grid.zero_point - grid.min_code);
+  return Map<float>(x, [=, low = grid.low(), high = grid.high(), scale = grid.scale](float value) {
+    const float steps = (std::min(std::max(value, low), high) - low) * multiplier / divisor;
+    return SmallFloor(steps - zero + 0.5f) * scale;
+  });
 }
 
 absl::Status FakeQuant(Call& call) {
@@ -47,19 +55,17 @@ absl::Status FakeQuant(Call& call) {
   return call.Yield(DType::kFloat, call.shape(0), [&]() -> Result {
     ASSIGN_OR_RETURN(const auto ranges, FakeQuantRanges::Read(call.node(), has_inputs ? &call.input(1) : nullptr,
                                                               has_inputs ? &call.input(2) : nullptr));
-    Tensor out = call.floats(0).Clone();
-    const std::span<float> values = out.mutable_floats();
-    for (size_t channel = 0; channel < ranges.grids.size(); ++channel) {
-      const Grid grid = ranges.grids[channel];
-      std::optional<float> inverse_scale;
-      if (!call.node().Is("FakeQuantWithMinMaxVars")) {
-        inverse_scale =
-            static_cast<float>(grid.max_code - grid.min_code) / (ranges.highs[channel] - ranges.lows[channel]);
-      }
-      for (size_t i = channel; i < values.size(); i += ranges.grids.size())
-        values[i] = Snap(values[i], grid, inverse_scale);
+    const int64_t channels = std::ssize(ranges.grids);
+    const Tensor columns = call.input(0).Reshaped({call.input(0).size() / channels, channels});
+    const Tensor rows = channels == 1 ? columns.Reshaped({1, columns.size()}) : Transpose(columns, {1, 0});
+    const bool divides = call.node().Is("FakeQuantWithMinMaxVars");
+    std::vector<Tensor> snapped;
+    for (int64_t c = 0; c < channels; ++c) {
+      const Grid& grid = ranges.grids[c];
+      const float inverse = static_cast<float>(grid.max_code - grid.min_code) / (ranges.highs[c] - ranges.lows[c]);
+      snapped.push_back(Snap(rows.Rows(c, 1), grid, divides ? 1 : inverse, divides ? grid.scale : 1));
     }
-    return out;
+    return channels == 1 ? snapped[0] : Transpose(JoinRows(snapped), {1, 0});
   });
 }
 

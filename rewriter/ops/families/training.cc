@@ -54,7 +54,18 @@ absl::Status ResourceGather(Call& call) {
   return call.Declare({call.type_attr("dtype"), call.attr<int64_t>("batch_dims") == 0 ? shape : Shape()});
 }
 
-absl::Status Assign(Call& call) { return call.Declare({call.dtype(1), call.shape(1)}); }
+absl::Status Assign(Call& call) {
+  ASSIGN_OR_RETURN(const Shape shape,
+                   SameShape(call.attr<bool>("validate_shape", true) ? call.shape(0) : Shape(), call.shape(1)));
+  return call.Declare({call.dtype(1), shape});
+}
+
+template <DType kType>
+absl::Status OfType(Call& call) {
+  return call.Declare({kType});
+}
+
+absl::Status StackElement(Call& call) { return call.Declare({call.type_attr("elem_type", call.type_attr("T"))}); }
 
 absl::Status BiasAddGrad(Call& call) {
   return call.Declare({call.dtype(0), {call.dim(0, call.attr<std::string>("data_format") == "NCHW" ? 1 : -1)}});
@@ -145,7 +156,8 @@ OpTable TrainingOps() {
       TypesOnly("ResourceGather", "resource index", ResourceGather),
       TypesOnly("IsVariableInitialized VarIsInitializedOp", "any", Scalars<kBool>),
       TypesOnly("Assign", "T T", Assign),
-      TypesOnly("AssignAdd AssignSub ScatterAdd ScatterSub ScatterUpdate ApplyGradientDescent ApplyMomentum ApplyAdam "
+      TypesOnly("CountUpTo AssignAdd AssignSub ScatterAdd ScatterSub ScatterUpdate ApplyGradientDescent ApplyMomentum "
+                "ApplyAdam "
                 "ApplyAdagrad ApplyAdadelta ApplyRMSProp ApplyCenteredRMSProp ApplyFtrl",
                 "T any...", Like<0>),
       TypesOnly("AssignVariableOp AssignAddVariableOp AssignSubVariableOp ResourceScatterAdd ResourceScatterUpdate "
@@ -154,6 +166,9 @@ OpTable TrainingOps() {
                 "ResourceApplyFtrl",
                 "resource any...", NoOutputs),
       TypesOnly("Save SaveV2 SaveSlices MergeV2Checkpoints", "string any...", NoOutputs),
+      TypesOnly("ControlTrigger", "", NoOutputs),
+      TypesOnly("StackV2", "index", OfType<kResource>),
+      TypesOnly("StackPushV2 StackPopV2", "resource any...", StackElement),
       TypesOnly("RestoreV2", "string string string", Restore),
       Gradient("ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad SoftsignGrad SigmoidGrad TanhGrad "
                "SqrtGrad RsqrtGrad ReciprocalGrad",
@@ -172,7 +187,8 @@ OpTable TrainingOps() {
       Gradient("ConcatOffset", "index index...", ConcatOffset),
       Gradient("InTopK InTopKV2", "float index any...", InTopK),
       TypesOnly("FIFOQueueV2 PaddingFIFOQueueV2 RandomShuffleQueueV2 Iterator IteratorV2 OneShotIterator "
-                "IteratorFromStringHandle IteratorFromStringHandleV2 AnonymousIterator HashTableV2 MutableHashTableV2",
+                "IteratorFromStringHandle IteratorFromStringHandleV2 AnonymousIterator HashTableV2 MutableHashTableV2 "
+                "TFRecordReaderV2",
                 "any...", Scalars<kResource>),
       TypesOnly("QueueDequeue QueueDequeueV2", "any", Dequeue),
       TypesOnly("QueueDequeueMany QueueDequeueManyV2 QueueDequeueUpTo QueueDequeueUpToV2", "any index", Dequeue),
@@ -181,6 +197,8 @@ OpTable TrainingOps() {
       TypesOnly("IteratorGetNext IteratorGetNextSync", "any", IteratorGetNext),
       TypesOnly("RandomShuffle", "T", Like<0>),
       TypesOnly("DecodeJpeg DecodePng DecodeBmp", "string", DecodeImage, 0),
+      TypesOnly("ReaderReadV2", "resource resource", Scalars<kString, kString>),
+      TypesOnly("ReadFile StringJoin TensorArrayV2", "any...", OfType<kString>),
       TypesOnly("DecodeRaw", "string", DecodeRaw, 0),
       TypesOnly("ScalarSummary HistogramSummary ImageSummary MergeSummary ShardedFilename IteratorToStringHandle",
                 "any...", Scalars<kString>),

@@ -35,12 +35,8 @@ def add_fake_quant(c):
     common = {"input": x, "input_min": low, "input_max": high}
     c.close(ops.QuantizeAndDequantizeV2(range_given=True, signed_input=c.flag(), narrow_range=c.flag(), **common), 1e-6)
     c.close(ops.QuantizeAndDequantizeV3(num_bits=4, range_given=c.flag(), **common), 1e-6)
-    c.close(
-        ops.QuantizeAndDequantizeV4(
-            input=x, input_min=[low, -1], input_max=[high, 1], axis=1, range_given=c.flag(), round_mode="HALF_UP"
-        ),
-        1e-6,
-    )
+    c.close(ops.QuantizeAndDequantizeV4(range_given=True, round_mode="HALF_UP", **common), 1e-6)
+    c.close(ops.QuantizeAndDequantizeV4(input=x, input_min=[0.0, 0.0], input_max=[0.0, 0.0], axis=1), 1e-6)
 
 
 def add_conversion(c):

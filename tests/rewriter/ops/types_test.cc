@@ -67,6 +67,7 @@ TEST(InferTypes, TrustsRecordedShapesOnlyForUnknownOps) {
                     .Op("unread", "Mystery", {"x"}, recorded)
                     .Op("read", "Mystery", {"x"}, recorded)
                     .Op("reader", "Abs", {"read"}, {{"T", kInt32}})
+                    .Op("batches", "BatchDatasetV2", {}, {{"output_types", std::vector{kUint8}}})
                     .Op("listed", "Mystery", {}, {{"output_types", std::vector{kUint8, kInt64}}})
                     .Build();
   ASSERT_OK(InferTypes(graph));
@@ -74,6 +75,7 @@ TEST(InferTypes, TrustsRecordedShapesOnlyForUnknownOps) {
   EXPECT_EQ(TypeOf(graph, "unread"), "unknown[32,3]");
   EXPECT_EQ(TypeOf(graph, "read"), "int32[32,3]");
   EXPECT_EQ(TypeOf(graph, "listed:1"), "int64[*]");
+  EXPECT_EQ(TypeOf(graph, "batches"), "variant[]");
   EXPECT_FALSE(TraitsOf(*graph.Find("read")).known);
 }
 
