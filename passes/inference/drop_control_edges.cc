@@ -71,8 +71,7 @@ void FillTablesBeforeUse(Graph& graph) {
   const auto reads_feed = ValueDescendants(graph, NodesWhere(graph, IsPlaceholder));
   for (const Node* filler : NodesWhere(graph, FillsTable)) {
     const Value table = Origin(filler->input(0));
-    if (reads_feed[*filler] || !table.node->op().starts_with("HashTable") || !filler->control_outputs().empty())
-      continue;
+    if (reads_feed[*filler] || !table.node->op().starts_with("HashTable")) continue;
     const NodeSet before = Ancestors(graph, {filler});
     for (const Node* reader : table.readers()) {
       if (!before[*reader] && !FillsTable(*reader)) graph.AddControlEdge(*filler, *reader);

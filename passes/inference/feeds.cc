@@ -20,14 +20,16 @@ Shape RecordedShape(Value value) {
   return ElementOr(value.node->attr<std::vector<Shape>>("_output_shapes"), value.port);
 }
 
-// Up to version 21 an empty shape meant any that was not fully known. Frozen graphs of any age state no version, so a
-// shape that those producers could not write decides.
+// Before this version an empty shape meant any that was not fully known.
+constexpr int kFirstProducerWithScalarShapes = 22;
+
+// Frozen graphs of any age state no version, so a shape that old producers could not write decides.
 bool HasLegacyShapes(const Graph& graph) {
   const auto is_modern = [](const Node& node) {
     const Shape* shape = node.find_attr<Shape>("shape");
     return IsPlaceholder(node) && shape != nullptr && !shape->is_static();
   };
-  return graph.header().producer.value_or(0) <= 21 && NodesWhere(graph, is_modern).empty();
+  return graph.header().producer.value_or(0) < kFirstProducerWithScalarShapes && NodesWhere(graph, is_modern).empty();
 }
 
 bool IsDequeue(const Node& node) { return node.op().starts_with("QueueDequeue"); }
@@ -122,6 +124,8 @@ std::vector<const Node*> NormalizeEndpoints(Graph& graph) {
       const bool is_unstated = legacy && IsPlaceholder(*node) && shape.rank() == 0 && dtype != DType::kString;
       if (is_unstated || !shape.has_rank()) shape = RecordedShape(node->output());
       graph.Redefine(*node, "Placeholder", {{"dtype", dtype}, {"shape", shape}});
+      std::optional<int>& producer = graph.header().producer;
+      if (shape.rank() == 0) producer = std::max(producer.value_or(0), kFirstProducerWithScalarShapes);
     }
   }
   std::vector<const Node*> results;

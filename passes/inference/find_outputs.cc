@@ -29,20 +29,47 @@ bool OnlyMovesData(const Node& node) {
              {"Identity", "StopGradient", "Cast", "Exit", "Merge", "ConcatV2", "Pack", "Unpack", "ReverseSequence"});
 }
 
+bool IsScaledCopy(Value weights, Value original, int steps) {
+  const Node& node = *SkipLayoutAndCasts(weights).node;
+  if (&node == original.node) return true;
+  return steps > 0 && (IsQuantizer(node) || node.Is("Mul")) &&
+         std::any_of(node.inputs().begin(), node.inputs().end(),
+                     [&](Value input) { return IsScaledCopy(input, original, steps - 1); });
+}
+
+// tf.contrib.quantize folds a BatchNorm into a copy of its layer, and leaves the original in the graph.
+std::vector<const Node*> SupersededLayers(std::vector<const Node*> layers) {
+  std::erase_if(layers, [](const Node* layer) {
+    if (layer->num_inputs() != 2) return true;
+    const Value weights = Origin(layer->input(1));
+    const std::vector<const Node*> siblings = layer->input(0).readers();
+    return std::none_of(siblings.begin(), siblings.end(), [&](const Node* sibling) {
+      return sibling->Is(layer->op()) && sibling->num_inputs() == 2 && IsQuantizer(*Origin(sibling->input(1)).node) &&
+             Origin(sibling->input(1)) != weights && IsScaledCopy(sibling->input(1), weights, 3);
+    });
+  });
+  return layers;
+}
+
 class OutputFinder {
  public:
-  explicit OutputFinder(const Graph& graph) : graph_(graph), parts_(graph), scopes_(graph) {}
+  explicit OutputFinder(const Graph& graph)
+      : graph_(graph), parts_(graph), scopes_(graph), past_layers_(Descendants(graph, FinalLayers())) {}
 
-  std::vector<Value> Find(const std::vector<const Node*>& tips) {
+  std::vector<Value> Find(const std::vector<const Node*>& tips) const {
     std::vector<Value> outputs;
     for (const Node* tip : tips) AddResultsOf(*tip, outputs);
+    const NodeSet superseded = Descendants(graph_, SupersededLayers(parts_.layers));
+    Prefer(outputs, [&](Value value) { return !superseded[*value.node]; });
     if (!parts_.trains) {
       if (parts_.has_variables) Prefer(outputs, [&](Value value) { return parts_.learned[*value.node]; });
       Prefer(outputs, [&](Value value) { return parts_.from_data[*value.node]; });
       if (parts_.has_variables) Prefer(outputs, [&](Value value) { return !IsUnusedState(*value.node); });
       return outputs;
     }
-    std::erase_if(outputs, [&](Value value) { return !IsPrediction(value) || IsUnusedState(*value.node); });
+    std::erase_if(outputs, [&](Value value) {
+      return !IsPrediction(value) || IsUnusedState(*value.node) || superseded[*value.node];
+    });
     AddSummarizedPredictions(outputs);
     AddJudgedValues(outputs);
     return outputs;
@@ -71,9 +98,8 @@ class OutputFinder {
   }
 
   // What a library computed beside the value that the model uses, such as the other results of a recurrent layer.
-  bool IsUnusedState(const Node& node) {
-    if (!past_layers_) past_layers_ = Descendants(graph_, FinalLayers());
-    return !(*past_layers_)[node] && OnlyMovesData(node) && !node.Is("Identity");
+  bool IsUnusedState(const Node& node) const {
+    return !past_layers_[node] && OnlyMovesData(node) && !node.Is("Identity");
   }
 
   std::vector<const Node*> FinalLayers() const {
@@ -102,9 +128,9 @@ class OutputFinder {
     if (learned == node.inputs().end()) return {};
     const Value other = node.input(learned == node.inputs().begin() ? 1 : 0);
     const bool with_scalar = other && other.shape().rank() == 0;
+    const bool is_class = IsInteger(node.output().dtype()) || node.output().dtype() == DType::kBool;
     const bool decides =
-        node.IsAnyOf({"ArgMax", "ArgMin", "TopKV2", "Round", "Greater", "GreaterEqual", "Less", "LessEqual", "Equal",
-                      "Select", "SelectV2", "Cast", "Neg", "LogSoftmax", "Switch", "StopGradient"});
+        is_class || node.IsAnyOf({"TopKV2", "Round", "Select", "SelectV2", "Cast", "Neg", "LogSoftmax", "Switch"});
     const bool guards_log =
         loss.IsAnyOf({"Log", "Log1p", "Pow"}) &&
         (node.IsAnyOf({"Exp", "Abs", "RealDiv"}) ||
@@ -119,15 +145,19 @@ class OutputFinder {
   std::vector<Value> LossOperands() const {
     std::vector<Value> operands;
     absl::flat_hash_set<Value> seen;
-    for (const Node* loss : graph_.nodes()) {
-      if (!parts_.spent[*loss] || parts_.backward[*loss]) continue;
+    std::vector<const Node*> losses = NodesWhere(graph_, [&](const Node& node) { return parts_.judges[node]; });
+    if (losses.empty())
+      losses = NodesWhere(graph_, [&](const Node& node) { return parts_.spent[node] && !parts_.backward[node]; });
+    std::erase_if(losses, [](const Node* loss) { return IsSummary(*loss); });
+    for (const Node* loss : losses) {
       for (Value value : loss->inputs()) {
         if (!parts_.learned[*value.node] || parts_.spent[*value.node]) continue;
-        while (const Value before = Unprepared(*value.node, *loss)) value = before;
+        while (const Value before = Unprepared(*SkipIdentities(value).node, *loss)) value = before;
         if (IsPrediction(value) && seen.insert(value).second) operands.push_back(value);
       }
     }
     Prefer(operands, [&](Value value) { return !parts_.feeds_layer[*value.node]; });
+    Prefer(operands, [&](Value value) { return past_layers_[*value.node]; });
     return operands;
   }
 
@@ -150,6 +180,7 @@ class OutputFinder {
     }
     const NodeSet before_outputs = Ancestors(graph_, NodesOf(outputs));
     const absl::flat_hash_set<Value> is_operand(operands.begin(), operands.end());
+    std::vector<const Node*> judged;
     for (const Value operand : operands) {
       // A reshaped copy of a value that is there already adds nothing.
       Value original = operand;
@@ -161,13 +192,17 @@ class OutputFinder {
         original = original.node->input(0);
       }
       AddOnce(outputs, is_known(original) ? original : operand);
+      judged.push_back((is_known(original) ? original : operand).node);
     }
+    // What was trained comes before a head that was not.
+    const NodeSet trained = Descendants(graph_, judged);
+    std::stable_partition(outputs.begin(), outputs.end(), [&](Value value) { return trained[*value.node]; });
   }
 
   const Graph& graph_;
   GraphParts parts_;
   Scopes scopes_;
-  std::optional<NodeSet> past_layers_;
+  NodeSet past_layers_;
 };
 
 // What an output is computed from, by node id.

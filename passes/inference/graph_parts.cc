@@ -23,15 +23,17 @@ bool IsGradientSeed(const Node& node) {
          value->ToFloats() == std::vector{1.0F};
 }
 
-// The input of a weight's gradient that carries the gradient of its layer's output.
-Value IncomingGradient(const Node& node, const NodeSet& from_data) {
-  if (absl::StrContains(node.op(), "BackpropFilter")) return node.input(2);
-  if (node.Is("BiasAddGrad")) return node.input(0);
-  if (!node.Is("MatMul") || !node.attr<bool>("transpose_a") || node.num_inputs() != 2 || node.input(0) == node.input(1))
+// The gradient of a layer's weights is a product of the layer's input and the gradient of its output. Empty for any
+// other node.
+std::vector<Value> FactorsOfWeightGradient(const Node& node, const NodeSet& from_data) {
+  if (absl::StrContains(node.op(), "BackpropFilter") && node.num_inputs() == 3) return {node.input(0), node.input(2)};
+  if (!node.Is("MatMul") || !node.attr<bool>("transpose_a") || node.num_inputs() != 2 ||
+      node.input(0) == node.input(1)) {
     return {};
+  }
   for (const Node* reader : node.input(0).readers()) {
     const bool is_layer = reader->Is("MatMul") && reader->num_inputs() == 2 && !from_data[*reader->input(1).node];
-    if (is_layer && from_data[*node.input(1).node]) return node.input(1);
+    if (is_layer && from_data[*node.input(1).node]) return node.inputs();
   }
   return {};
 }
@@ -39,9 +41,16 @@ Value IncomingGradient(const Node& node, const NodeSet& from_data) {
 std::vector<const Node*> BackwardRoots(const Graph& graph, const NodeSet& from_data) {
   std::vector<const Node*> roots = NodesWhere(graph, IsGradientOp);
   if (roots.empty()) return roots;
-  for (const Node* node : graph.nodes()) {
+  NodeMap<int> position(graph);
+  int next = 0;
+  for (const Node* node : TopologicalOrder(graph)) {
+    position[*node] = next++;
     if (IsGradientSeed(*node)) roots.push_back(node);
-    if (const Value gradient = IncomingGradient(*node, from_data)) roots.push_back(gradient.node);
+    if (node->Is("BiasAddGrad") && node->num_inputs() == 1) roots.push_back(node->input(0).node);
+    // Either factor may be the gradient, but it depends on the other.
+    if (const std::vector<Value> factors = FactorsOfWeightGradient(*node, from_data); !factors.empty()) {
+      roots.push_back(factors[position[*factors[1].node] > position[*factors[0].node]].node);
+    }
   }
   return roots;
 }
@@ -80,6 +89,7 @@ GraphParts::GraphParts(const Graph& graph)
       backward(graph),
       learned(graph),
       feeds_layer(graph),
+      judges(graph),
       spent(graph) {
   const std::vector<const Node*> variables = NodesWhere(graph, IsVariable);
   has_variables = !variables.empty();
@@ -105,20 +115,21 @@ GraphParts::GraphParts(const Graph& graph)
 
   const NodeSet labelled =
       Descendants(graph, NodesWhere(graph, [&](const Node& node) { return IsSource(node) && !feeds_layer[node]; }));
-  const auto judges = [&](const Node& node) {
+  const auto is_loss_or_metric = [&](const Node& node) {
     const bool compares = node.IsAnyOf({"Equal", "InTopK", "InTopKV2", "SquaredDifference"}) && labelled[node];
     return learned[node] && (IsCrossEntropy(node) || (compares && has_variables));
   };
-  trains = !layers.empty() && (!backward_roots.empty() || !NodesWhere(graph, judges).empty());
+  trains = !layers.empty() && (!backward_roots.empty() || !NodesWhere(graph, is_loss_or_metric).empty());
   if (!trains) return;
 
   const auto follows_layers = [&](const Node& node) { return learned[node] && !feeds_layer[node] && !backward[node]; };
-  std::vector<const Node*> losses = NodesWhere(graph, [&](const Node& node) {
-    return follows_layers(node) && (labelled[node] || IsCrossEntropy(node) || ReducesToScalar(node));
-  });
+  const auto meets_labels = [&](const Node& node) { return labelled[node] || IsCrossEntropy(node); };
+  std::vector<const Node*> losses = NodesWhere(
+      graph, [&](const Node& node) { return follows_layers(node) && (meets_labels(node) || ReducesToScalar(node)); });
   const NodeSet feeds_loss = Ancestors(graph, losses);
   for (const Node* node : graph.nodes()) {
-    if (backward[*node] || (follows_layers(*node) && feeds_loss[*node] && MeasuresError(*node))) losses.push_back(node);
+    judges[*node] = follows_layers(*node) && (meets_labels(*node) || (feeds_loss[*node] && MeasuresError(*node)));
+    if (backward[*node] || judges[*node]) losses.push_back(node);
   }
   spent = Descendants(graph, losses);
 }

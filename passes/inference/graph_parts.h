@@ -22,6 +22,8 @@ struct GraphParts {
   NodeSet learned;
   // A layer reads it, or something that depends on it.
   NodeSet feeds_layer;
+  // It compares with labels or measures an error, where another reduction may only serve a summary.
+  NodeSet judges;
   // Part of a loss, a metric or the backward pass.
   NodeSet spent;
 };

@@ -53,6 +53,9 @@ struct MovingAverage {
 std::vector<MovingAverage> FindMovingAverages(const Graph& graph);
 bool UseMovingAverages(Graph& graph, const std::vector<MovingAverage>& averages, Notes& notes);
 
+// Fails if a pruned graph takes the variance of its batch about a stored mean.
+absl::Status CheckVariancesAreStored(const std::vector<MovingAverage>& averages);
+
 // Removes dropout in all its spellings, and replaces Gaussian noise on activations by its mean.
 bool RemoveDropout(Graph& graph, const Evaluator::Source& source, Notes& notes);
 

@@ -155,6 +155,7 @@ class Converter {
     FillTablesBeforeUse(graph_);
     Prune(graph_);
     RETURN_IF_ERROR(CheckNoCallsRemain(graph_));
+    RETURN_IF_ERROR(CheckVariancesAreStored(averages));
     if (options_.inputs.empty()) RETURN_IF_ERROR(feeds_.CutRandomSources());
     RETURN_IF_ERROR(ChooseInputs());
     ASSIGN_OR_RETURN(frozen_, weights.Freeze(graph_, notes_));
