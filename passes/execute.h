@@ -30,6 +30,8 @@ struct BenchResult {
   int64_t multiply_adds = 0;
   double median_ms = 0;
   double min_ms = 0;
+  // Integer multiply-adds per second that the threads could do at best; 0 for the reference executor.
+  double peak = 0;
   // With each step's median time, if asked for.
   std::vector<StepProfile> steps;
 };

@@ -129,14 +129,18 @@ struct BinaryArgs {
   uint8_t* output;
 };
 
-// The largest code, per channel, of `rows` x `columns` pixels and `floor`.
-struct MaxWindowArgs {
-  const uint8_t* input;
+// `rows` x `columns` pixels to reduce to one. A maximum is at least `floor`.
+template <class T>
+struct WindowArgs {
+  const T* input;
   int64_t rows, columns, channels;
   int64_t row_stride;
-  uint8_t floor;
-  uint8_t* output;
+  T floor;
+  T* output;
 };
+
+// The bounds let a NaN in the first operand through.
+enum class FloatOp { kAdd, kSubtract, kMultiply, kDivide, kAtLeast, kAtMost };
 
 struct KernelSet {
   const char* name;
@@ -146,7 +150,11 @@ struct KernelSet {
   void (*sum_patches)(const Patches& patches, int64_t segment_length, int32_t factor, int32_t* sums);
   void (*add)(const BinaryArgs& args);
   void (*multiply)(const BinaryArgs& args);
-  void (*max_window)(const MaxWindowArgs& args);
+  void (*max_window)(const WindowArgs<uint8_t>& args);
+  void (*max_float_window)(const WindowArgs<float>& args);
+  void (*mean_float_window)(const WindowArgs<float>& args);
+  // With `b_each`, there is a `b` for each `a`; otherwise one for all.
+  void (*combine)(FloatOp op, const float* a, const float* b, bool b_each, int64_t count, float* output);
   void (*sum_columns)(const CodeRows& input, int64_t rows, int64_t columns, float* sums);
   void (*peak_columns)(const float* input, int64_t rows, int64_t columns, bool magnitude, float* peaks);
   void (*lookup)(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output);

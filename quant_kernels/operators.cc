@@ -93,6 +93,31 @@ void RunBinary(Context& context, void (*kernel)(const BinaryArgs&), const Operan
   });
 }
 
+template <class T>
+void Pool(Context& context, void (*reduce)(const WindowArgs<T>&), const T* input, const ImageShape& shape,
+          const Window& window, T pad, T* output) {
+  constexpr T kLowest = std::is_integral_v<T> ? 0 : -std::numeric_limits<T>::infinity();
+  const ImageShape pooled = window.OutputShape(shape, shape.channels);
+  const int64_t row_stride = shape.width * shape.channels;
+  const int64_t cycles = pooled.elements() * window.rows.size * window.columns.size * int64_t{sizeof(T)} / 32;
+  SplitRows(context, {pooled.batch, pooled.height, pooled.width}, cycles, [&](int64_t image, Range part, Scratch&) {
+    for (int64_t y = part.begin; y < part.end; ++y) {
+      const Overlap rows(y * window.rows.stride - window.rows.pad_before, window.rows.size, shape.height);
+      for (int64_t x = 0; x < pooled.width; ++x) {
+        const Overlap columns(x * window.columns.stride - window.columns.pad_before, window.columns.size, shape.width);
+        const bool padded = rows.inside < window.rows.size || columns.inside < window.columns.size;
+        reduce({.input = input + (image * shape.height + rows.start) * row_stride + columns.start * shape.channels,
+                .rows = rows.inside,
+                .columns = columns.inside,
+                .channels = shape.channels,
+                .row_stride = row_stride,
+                .floor = padded ? pad : kLowest,
+                .output = output + ((image * pooled.height + y) * pooled.width + x) * shape.channels});
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void QuantizeFloats(Context& context, const float* input, Matrices shape, Factors factors, CodeRange range,
@@ -191,26 +216,16 @@ void MultiplyCodes(Context& context, const Operand& a, const Operand& b, float f
 
 void MaxPool(Context& context, const uint8_t* input, const ImageShape& shape, const Window& window, uint8_t pad_code,
              uint8_t* output) {
-  const ImageShape pooled = window.OutputShape(shape, shape.channels);
-  const int64_t row_bytes = shape.width * shape.channels;
-  const int64_t cycles = pooled.elements() * window.rows.size * window.columns.size / 32;
-  SplitRows(context, {pooled.batch, pooled.height, pooled.width}, cycles, [&](int64_t image, Range part, Scratch&) {
-    for (int64_t y = part.begin; y < part.end; ++y) {
-      const Overlap rows(y * window.rows.stride - window.rows.pad_before, window.rows.size, shape.height);
-      for (int64_t x = 0; x < pooled.width; ++x) {
-        const Overlap columns(x * window.columns.stride - window.columns.pad_before, window.columns.size, shape.width);
-        const bool padded = rows.inside < window.rows.size || columns.inside < window.columns.size;
-        context.kernels().max_window(
-            {.input = input + (image * shape.height + rows.start) * row_bytes + columns.start * shape.channels,
-             .rows = rows.inside,
-             .columns = columns.inside,
-             .channels = shape.channels,
-             .row_stride = row_bytes,
-             .floor = padded ? pad_code : uint8_t{0},
-             .output = output + ((image * pooled.height + y) * pooled.width + x) * shape.channels});
-      }
-    }
-  });
+  Pool(context, context.kernels().max_window, input, shape, window, pad_code, output);
+}
+
+void MaxPool(Context& context, const float* input, const ImageShape& shape, const Window& window, float pad_value,
+             float* output) {
+  Pool(context, context.kernels().max_float_window, input, shape, window, pad_value, output);
+}
+
+void AveragePool(Context& context, const float* input, const ImageShape& shape, const Window& window, float* output) {
+  Pool(context, context.kernels().mean_float_window, input, shape, window, 0.0f, output);
 }
 
 void PadImages(Context& context, const uint8_t* input, const ImageShape& shape, const Window& window, uint8_t pad_code,

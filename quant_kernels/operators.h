@@ -62,6 +62,13 @@ void MultiplyCodes(Context& context, const Operand& a, const Operand& b, float f
 void MaxPool(Context& context, const uint8_t* input, const ImageShape& shape, const Window& window, uint8_t pad_code,
              uint8_t* output);
 
+// The same for floats, where minus infinity counts for nothing.
+void MaxPool(Context& context, const float* input, const ImageShape& shape, const Window& window, float pad_value,
+             float* output);
+
+// The mean, summed in double precision, of what each window holds of the image.
+void AveragePool(Context& context, const float* input, const ImageShape& shape, const Window& window, float* output);
+
 // Surrounds each image with the window's padding.
 void PadImages(Context& context, const uint8_t* input, const ImageShape& shape, const Window& window, uint8_t pad_code,
                uint8_t* output);

@@ -4,18 +4,15 @@
 #include <sched.h>
 
 namespace quantize::kernels {
-namespace {
 
-int UsableProcessors() {
+int ThreadCount(int threads) {
+  if (threads > 0) return threads;
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
-}  // namespace
-
 ThreadPool::ThreadPool(int threads)
-    : threads_(threads > 0 ? threads : UsableProcessors()),
-      pool_(threads_ > 1 ? pthreadpool_create(threads_) : nullptr) {}
+    : threads_(ThreadCount(threads)), pool_(threads_ > 1 ? pthreadpool_create(threads_) : nullptr) {}
 
 ThreadPool::~ThreadPool() { pthreadpool_destroy(pool_); }
 

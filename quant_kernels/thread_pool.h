@@ -9,11 +9,13 @@ struct pthreadpool;
 
 namespace quantize::kernels {
 
+// `threads`, or for 0 the number of processors that this process may use.
+int ThreadCount(int threads);
+
 // A fixed set of threads, the caller's among them. A call made while the pool is busy, from a task or from another
 // thread, runs on the calling thread alone.
 class ThreadPool {
  public:
-  // Zero means one thread per processor that this process may use.
   explicit ThreadPool(int threads = 0);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;

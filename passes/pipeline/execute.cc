@@ -4,6 +4,9 @@
 #include <chrono>
 
 #include "passes/samples/synthetic.h"
+#include "quant_kernels/dispatch.h"
+#include "quant_kernels/peak.h"
+#include "quant_kernels/thread_pool.h"
 
 namespace quantize {
 namespace {
@@ -97,6 +100,9 @@ absl::StatusOr<BenchResult> BenchModel(const Model& model, const BenchOptions& o
   BenchResult result{executor->description(), batch.padded_samples, static_cast<int64_t>(times.size())};
   result.median_ms = 1e3 * Median(times);
   result.min_ms = 1e3 * *std::min_element(times.begin(), times.end());
+  if (const auto kernels = kernels::FindKernelSet(result.executor); kernels.ok()) {
+    result.peak = kernels::MeasurePeak(**kernels) * kernels::ThreadCount(options.execute.run.threads);
+  }
   ASSIGN_OR_RETURN(result.steps, ProfileSteps(*executor, batch, options.profile ? options.seconds : 0));
   for (const StepProfile& step : result.steps) result.multiply_adds += step.multiply_adds;
   if (!options.profile) result.steps.clear();

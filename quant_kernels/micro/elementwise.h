@@ -109,8 +109,8 @@ template <class Isa>
 }
 
 template <class Isa>
-[[gnu::flatten]] void MaxWindow(const MaxWindowArgs& arguments) {
-  const MaxWindowArgs args = arguments;
+[[gnu::flatten]] void MaxWindow(const WindowArgs<uint8_t>& arguments) {
+  const WindowArgs<uint8_t> args = arguments;
   ForEachRun<Isa::kBytes>(args.channels, [&](int64_t at, int count) {
     auto largest = typename Isa::Bytes{} + args.floor;
     for (int64_t row = 0; row < args.rows; ++row) {

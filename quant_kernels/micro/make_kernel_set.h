@@ -4,6 +4,7 @@
 
 #include "quant_kernels/micro/depthwise.h"
 #include "quant_kernels/micro/elementwise.h"
+#include "quant_kernels/micro/float_ops.h"
 #include "quant_kernels/micro/gemm.h"
 #include "quant_kernels/micro/sliding_depthwise.h"
 
@@ -37,6 +38,9 @@ consteval KernelSet MakeKernelSet(const char* name) {
       .add = Binary<Isa, false>,
       .multiply = Binary<Isa, true>,
       .max_window = MaxWindow<Isa>,
+      .max_float_window = MaxFloatWindow<Isa>,
+      .mean_float_window = MeanFloatWindow<Isa>,
+      .combine = Combine<Isa>,
       .sum_columns = SumColumns<Isa>,
       .peak_columns = PeakColumns<Isa>,
       .lookup = Isa::Lookup,

@@ -1,7 +1,9 @@
 // Finds the recipe that ends at a value. A recipe may share nodes with others; what it needs of them it computes anew.
 
 #include <algorithm>
+#include <limits>
 
+#include "rewriter/runtime/fused/float_chain.h"
 #include "rewriter/runtime/fused/layer_step.h"
 #include "rewriter/runtime/fused/op_steps.h"
 
@@ -114,14 +116,28 @@ StepPtr MatchTable(const GraphReader& reader, const Node& gather) {
 
 StepPtr MatchMaxPool(const GraphReader& reader, const Node& pool) {
   std::optional<Sliding> sliding = Sliding::Of(pool);
-  if (!sliding || pool.input(0).dtype() != DType::kQuint8) return nullptr;
-  const std::optional<Padded> padded = MatchPadded(reader, pool.input(0));
-  // The window's own padding counts for nothing, as only a margin of the lowest code does.
-  if (!padded || (padded->value != 0 && sliding->window.padding != Padding::kValid)) {
-    return Reading({pool.input(0)}, NewMaxPool(*sliding, 0));
-  }
+  if (!sliding || pool.input(0).dtype() != pool.output().dtype()) return nullptr;
+  const bool floats = pool.output().dtype() == DType::kFloat;
+  const float lowest = floats ? -std::numeric_limits<float>::infinity() : 0;
+  std::optional<Padded> padded = MatchPadded(reader, pool.input(0));
+  // The window's own padding counts for nothing, as only a margin of the lowest value does.
+  if (!padded || (padded->value != lowest && sliding->window.padding != Padding::kValid))
+    padded = {pool.input(0), {}, lowest};
   sliding->margins = padded->margins;
-  return Reading({padded->image}, NewMaxPool(*sliding, static_cast<uint8_t>(padded->value)));
+  return Reading({padded->image}, floats ? NewFloatMaxPool(*sliding, padded->value)
+                                         : NewMaxPool(*sliding, static_cast<uint8_t>(padded->value)));
+}
+
+StepPtr MatchFloatPool(const GraphReader& reader, const Node& pool) {
+  if (pool.Is("MaxPool")) return MatchMaxPool(reader, pool);
+  if (pool.Is("AvgPool")) {
+    const std::optional<Sliding> sliding = Sliding::Of(pool);
+    return sliding ? Reading({pool.input(0)}, NewFloatAveragePool(*sliding)) : nullptr;
+  }
+  // The kernel's vectors run along the last axis, so that one must stay.
+  const std::optional<Reduction> reduction = MatchReduction(reader, &pool);
+  if (!reduction || reduction->Split(Dims(pool.input(0).shape().rank(), 2))->columns == 1) return nullptr;
+  return Reading({pool.input(0)}, NewFloatMean(*reduction));
 }
 
 StepPtr MatchCodes(const GraphReader& reader, Value value) {
@@ -145,6 +161,7 @@ StepPtr MatchPeaks(const GraphReader& reader, Value value) {
 
 StepPtr MatchFloats(const GraphReader& reader, Value value) {
   if (StepPtr layer = MatchLayerFloats(reader, value)) return layer;
+  if (const Node* pool = reader.Op(value, {"MaxPool", "AvgPool", "Mean"})) return MatchFloatPool(reader, *pool);
   if (const std::optional<ScaledCodes> codes = reader.Dequantized(value)) {
     return Reading({codes->codes}, NewDequantize(codes->scale));
   }
@@ -176,6 +193,9 @@ StepPtr MatchStep(const GraphReader& reader, Value value) {
   if (value.dtype() != DType::kQuint8 && value.dtype() != DType::kFloat) return nullptr;
   StepPtr step = value.dtype() == DType::kQuint8 ? MatchCodes(reader, value) : MatchFloats(reader, value);
   if (step == nullptr) step = MatchMovement(reader, value);
+  if (step == nullptr && value.dtype() == DType::kFloat) {
+    step = MatchFloatChain(reader, value, [&](Value start) { return MatchFloats(reader, start) != nullptr; });
+  }
   if (step != nullptr) step->output = value;
   return step;
 }

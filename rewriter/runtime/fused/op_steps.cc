@@ -1,6 +1,7 @@
 #include "rewriter/runtime/fused/op_steps.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "rewriter/ops/ops.h"
@@ -100,6 +101,18 @@ class Peaks final : public ReducingStep {
   float floor_;
 };
 
+class FloatMean final : public ReducingStep {
+ public:
+  using ReducingStep::ReducingStep;
+  std::string kind() const override { return "float mean"; }
+
+  void Run(Context& context, Views in, const View& out) const override {
+    const kernels::Matrices shape = *reduction_.Split(in[0]->dims);
+    kernels::AveragePool(context, in[0]->floats(), {shape.groups, shape.rows, 1, shape.columns}, {.rows = {shape.rows}},
+                         out.floats());
+  }
+};
+
 class Sum final : public ReducingStep {
  public:
   Sum(Reduction reduction, int zero_point, Tensor factors, CodeRange range)
@@ -155,12 +168,7 @@ class Binary final : public Step {
     }
     return dims;
   }
-  bool IsPerSample(Views in) const override {
-    const auto fits = [&](int i) {
-      return in[i]->constant ? Aligned(in, i)[0] == 1 : in[i]->rank() >= in[1 - i]->rank();
-    };
-    return fits(0) && fits(1);
-  }
+  bool IsPerSample(Views in) const override { return BroadcastsWithinSamples(in); }
   void Run(Context& context, Views in, const View& out) const override {
     const Dims a_dims = Aligned(in, 0), b_dims = Aligned(in, 1);
     const kernels::Operand a = {in[0]->data, a_dims, a_}, b = {in[1]->data, b_dims, b_};
@@ -230,11 +238,14 @@ class Concat final : public Step {
   std::vector<std::optional<kernels::CodeTable>> tables_;
 };
 
-// Max pooling, or padding as a window of one pixel.
+// Pooling, or padding as a window of one pixel.
 class WindowStep final : public Step {
  public:
-  WindowStep(std::string kind, decltype(&kernels::MaxPool) run, Sliding sliding, uint8_t pad_code)
-      : kind_(std::move(kind)), run_(run), sliding_(sliding), pad_code_(pad_code) {}
+  using Operator =
+      std::function<void(Context&, const View&, const kernels::ImageShape&, const kernels::Window&, const View&)>;
+
+  WindowStep(std::string kind, Sliding sliding, Operator run)
+      : kind_(std::move(kind)), sliding_(sliding), run_(std::move(run)) {}
   std::string kind() const override { return kind_; }
 
   std::optional<Dims> Infer(Views in) const override {
@@ -247,14 +258,13 @@ class WindowStep final : public Step {
   }
   void Run(Context& context, Views in, const View& out) const override {
     const kernels::ImageShape image = AsImages(in[0]->dims);
-    run_(context, in[0]->data, image, *sliding_.Place(image), pad_code_, out.data);
+    run_(context, *in[0], image, *sliding_.Place(image), out);
   }
 
  private:
   std::string kind_;
-  decltype(&kernels::MaxPool) run_;
   Sliding sliding_;
-  uint8_t pad_code_;
+  Operator run_;
 };
 
 class Alias final : public Step {
@@ -328,11 +338,33 @@ StepPtr NewConcat(int64_t axis, std::vector<std::optional<kernels::CodeTable>> t
 }
 
 StepPtr NewMaxPool(Sliding sliding, uint8_t pad_code) {
-  return std::make_unique<WindowStep>("max pool", kernels::MaxPool, sliding, pad_code);
+  return std::make_unique<WindowStep>("max pool", sliding,
+                                      [=](Context& context, auto& in, auto& image, auto& window, auto& out) {
+                                        kernels::MaxPool(context, in.data, image, window, pad_code, out.data);
+                                      });
 }
 
+StepPtr NewFloatMaxPool(Sliding sliding, float pad_value) {
+  return std::make_unique<WindowStep>("float max pool", sliding,
+                                      [=](Context& context, auto& in, auto& image, auto& window, auto& out) {
+                                        kernels::MaxPool(context, in.floats(), image, window, pad_value, out.floats());
+                                      });
+}
+
+StepPtr NewFloatAveragePool(Sliding sliding) {
+  return std::make_unique<WindowStep>("float average pool", sliding,
+                                      [](Context& context, auto& in, auto& image, auto& window, auto& out) {
+                                        kernels::AveragePool(context, in.floats(), image, window, out.floats());
+                                      });
+}
+
+StepPtr NewFloatMean(Reduction reduction) { return std::make_unique<FloatMean>(std::move(reduction)); }
+
 StepPtr NewPad(Margins margins, uint8_t pad_code) {
-  return std::make_unique<WindowStep>("pad", kernels::PadImages, Sliding{.margins = margins}, pad_code);
+  return std::make_unique<WindowStep>("pad", Sliding{.margins = margins},
+                                      [=](Context& context, auto& in, auto& image, auto& window, auto& out) {
+                                        kernels::PadImages(context, in.data, image, window, pad_code, out.data);
+                                      });
 }
 
 StepPtr NewAlias(const Node& node, std::vector<Tensor> others) {

@@ -47,6 +47,9 @@ StepPtr NewSum(Reduction reduction, int zero_point, Tensor factors, kernels::Cod
 // Tensors of one type, each of codes perhaps through its table.
 StepPtr NewConcat(int64_t axis, std::vector<std::optional<kernels::CodeTable>> tables);
 StepPtr NewMaxPool(Sliding sliding, uint8_t pad_code);
+StepPtr NewFloatMaxPool(Sliding sliding, float pad_value);
+StepPtr NewFloatAveragePool(Sliding sliding);
+StepPtr NewFloatMean(Reduction reduction);
 StepPtr NewPad(Margins margins, uint8_t pad_code);
 // The first input of a node that only changes its shape or type; `others` are the node's constant inputs.
 StepPtr NewAlias(const Node& node, std::vector<Tensor> others);

@@ -21,6 +21,14 @@ bool IsPerChannel(const Tensor& constant, int rank, int64_t channels) {
   return constant.size() == 1 || (constant.size() == channels && constant.dim(-1) == channels);
 }
 
+bool BroadcastsWithinSamples(Views in) {
+  int rank = 0;
+  for (const View* view : in) rank = std::max(rank, view->rank());
+  return rank > 0 && std::all_of(in.begin(), in.end(), [&](const View* view) {
+           return view->constant ? view->rank() < rank || view->dims[0] == 1 : view->rank() == rank;
+         });
+}
+
 kernels::ImageShape AsImages(const Dims& dims) {
   if (dims.size() == 4) return {dims[0], dims[1], dims[2], dims[3]};
   return {dims[0], 1, 1, dims[1]};

@@ -66,6 +66,9 @@ int64_t ElementBytes(Value value);
 // operand of `rank` as it is.
 bool IsPerChannel(const Tensor& constant, int rank, int64_t channels);
 
+// IsPerSample() for a step that broadcasts all its inputs against each other.
+bool BroadcastsWithinSamples(Views in);
+
 kernels::ImageShape AsImages(const Dims& dims);
 
 }  // namespace quantize::fused

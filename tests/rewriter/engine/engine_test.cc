@@ -156,16 +156,32 @@ const Case kRecipes[] = {
                    {r.Reshape(r.Op("Relu", {r.Op("Add", {sum, x})}), {-1, 540}), r.Const(r.Random({3, 540}, -1, 1))},
                    {{"T", DType::kFloat}, {"transpose_b", true}});
      }},
+    {"FloatArithmetic", "float arithmetic, float mean, float arithmetic",
+     [](Recipes& r) {
+       const Value x = r.Input({-1, 50, 41, 21});
+       const Value swish =
+           r.Op("Mul", {r.Op("Mul", {x, r.Op("Relu6", {r.Op("Add", {r.Scalar(3), x})})}), r.Scalar(0.17f)});
+       const Value gated = r.Op("Mul", {r.Reduce("Mean", swish, {1, 2}), swish});
+       return r.Op("RealDiv", {r.Op("Sub", {r.Biased(gated), r.Const(r.Random({41, 21}, 0, 9))}),
+                               r.Const(r.Random({1, 1, 1, 21}, 1, 9))});
+     }},
+    {"FloatPools", "float max pool, float average pool",
+     [](Recipes& r) {
+       const Attrs size = {{"T", DType::kFloat}, {"ksize", Ints{1, 3, 2, 1}}};
+       const Value padded = r.Op("Pad", {r.Input({-1, 10, 9, 70}), r.Indices({0, 0, 2, 0, 1, 1, 0, 0}, {4, 2})});
+       return r.Op("AvgPool", {r.Op("MaxPool", {padded}, Recipes::Window(2, "VALID", size))},
+                   Recipes::Window(1, "SAME", size));
+     }},
     {"LargeEnoughToSlice", "quantize, conv 1x1, depthwise 3x3/2",
      [](Recipes& r) {
        return r.Finish(r.Depthwise(r.D(r.Finish(r.Conv(r.InputCodes({-1, 60, 60, 4}), 1, 40))), 3, 2)).value;
      }},
-    {"Loop", "quantize, dense, dequantize", Loop},
+    {"Loop", "quantize, dense, dequantize, float arithmetic", Loop},
 };
 
 // Graphs that resemble a recipe and mean something else.
 const Case kNearMisses[] = {
-    {"FractionalBias", "quantize, quantize",
+    {"FractionalBias", "quantize, float arithmetic, quantize",
      [](Recipes& r) {
        return r.Tail(r.Biased(r.Conv(r.InputCodes(kImage), 1, 4), DType::kFloat, 0.37f), r.Scalar(0.5f)).value;
      }},
@@ -175,12 +191,12 @@ const Case kNearMisses[] = {
      }},
     {"PaddingOffTheZeroPoint", "quantize, pad, conv 3x3",
      [](Recipes& r) { return r.Finish(r.Conv(r.Pad(r.InputCodes(kImage), 0), 3, 4)).value; }},
-    {"InexactStep", "quantize, dequantize, quantize",
+    {"InexactStep", "quantize, dequantize, float arithmetic, quantize",
      [](Recipes& r) {
        const Codes x = r.InputCodes(kImage);
        return r.Round(r.Op("Add", {r.D(x, 0.3f), r.D(x, 0.5f)})).value;
      }},
-    {"NoRint", "",
+    {"NoRint", "float arithmetic",
      [](Recipes& r) {
        return r.Q(r.Op("Mul", {r.Input(kImage), r.Scalar(0.5f)}), 9).value;
      }},
