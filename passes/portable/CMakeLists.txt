@@ -1,0 +1,1 @@
+quantize_add_library(quantize_portable PUBLIC quantize_pass PRIVATE quantize_simplify)

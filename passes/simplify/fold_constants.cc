@@ -1,0 +1,113 @@
+// Op(Const, ...)                    =>  Const               for a pure op that we can evaluate
+// Op(x, sizes computed from Shape)  =>  Op(x, Const)        if shape inference knows all the sizes
+// Reshape(x, computed shape)        =>  Reshape(x, Const)   with -1, if it knows all but one
+//
+// A learned quantizer is never evaluated, so neither is what follows it. A result that is much larger than its inputs
+// is left to run time. Constants stay in the loop and branch of what they replace.
+
+#include <algorithm>
+
+#include "passes/simplify/passes.h"
+#include "passes/simplify/queries.h"
+#include "passes/simplify/scopes.h"
+#include "rewriter/ops/ops.h"
+
+namespace quantize::simplify {
+namespace {
+
+// How many more elements a folded node may store than its inputs did.
+constexpr int64_t kMostGrowth = 1 << 16;
+
+std::optional<Tensor> KnownTensor(Value value) {
+  const TensorType& type = value.type();
+  if (type.elements.empty() || std::ssize(type.elements) != type.shape.num_elements()) return std::nullopt;
+  Ints numbers;
+  for (const std::optional<int64_t>& element : type.elements) {
+    if (!element) return std::nullopt;
+    numbers.push_back(*element);
+  }
+  return Tensor::Of(type.shape.dims(), numbers).CastTo(type.dtype);
+}
+
+std::optional<Tensor> KnownReshapeTarget(const Node& reshape) {
+  const Shape& shape = reshape.output().shape();
+  const Dims& dims = shape.dims();
+  // -1 cannot be worked out beside a size of zero.
+  const auto open = std::count_if(dims.begin(), dims.end(), [](int64_t dim) { return dim <= 0; });
+  if (!shape.has_rank() || open > 1 || !IsInteger(reshape.input(1).dtype())) return std::nullopt;
+  return Tensor::Vector(dims).CastTo(reshape.input(1).dtype());
+}
+
+// Returns whether it replaced an input.
+absl::StatusOr<bool> FoldSizes(Graph& graph, const Scopes& scopes, const Node& node) {
+  if (TraitsOf(node).control_flow) return false;
+  bool changed = false;
+  for (int index = 0; index < node.num_inputs(); ++index) {
+    if (node.input(index).constant() != nullptr) continue;
+    std::optional<Tensor> known = KnownTensor(node.input(index));
+    if (!known && node.Is("Reshape") && index == 1) known = KnownReshapeTarget(node);
+    if (!known || !scopes.CanDetach(node, index)) continue;
+    Patch patch(node);
+    patch.SetInput(node, index, patch.Const("sizes", *std::move(known)));
+    RETURN_IF_ERROR(ApplyPatch(graph, std::move(patch)));
+    changed = true;
+  }
+  return changed;
+}
+
+bool IsFoldable(const Node& node) {
+  return node.num_inputs() > 0 &&
+         std::all_of(node.inputs().begin(), node.inputs().end(), [](Value x) { return x.constant() != nullptr; }) &&
+         IsPure(node) && TraitsOf(node).evaluable && !IsFakeQuant(node) && !IsQuantizeAndDequantize(node) &&
+         !UsedPorts(node).empty();
+}
+
+Outcome FoldNode(const Node& node, Patch& patch) {
+  if (!IsFoldable(node)) return Outcome::NoMatch();
+  std::vector<Tensor> inputs;
+  std::vector<const Node*> anchors = node.control_inputs();
+  int64_t most_elements = kMostGrowth;
+  for (const Value input : node.inputs()) {
+    most_elements += inputs.emplace_back(*input.constant()).size();
+    anchors.insert(anchors.end(), input.node->control_inputs().begin(), input.node->control_inputs().end());
+  }
+  const Outcome too_large = Outcome::Decline("its result is much larger than its inputs");
+  for (const TensorType& type : node.output_types()) {
+    if (type.dtype == DType::kResource || type.dtype == DType::kVariant) return Outcome::NoMatch();
+    if (type.shape.num_elements() > most_elements) return too_large;
+  }
+  const absl::StatusOr<std::vector<Tensor>> results = Evaluate(node, inputs);
+  if (!results.ok()) return Outcome::Decline(std::string(results.status().message()));
+  for (const int port : UsedPorts(node)) {
+    if (port >= std::ssize(*results)) return Outcome::NoMatch();
+    if ((*results)[port].size() > most_elements) return too_large;
+    const Value constant = patch.Const("folded", (*results)[port]);
+    for (const Node* anchor : anchors) patch.AddControlEdge(*anchor, *constant.node);
+    patch.Replace(node.output(port), constant);
+  }
+  return Outcome::Rewritten();
+}
+
+}  // namespace
+
+// Types are brought up to date along the way, so that what one folded size reveals is used in the same sweep.
+absl::StatusOr<bool> FoldConstants(Graph& graph, PassContext& context) {
+  const Scopes scopes(graph);
+  bool changed = false;
+  for (const Node* node : TopologicalOrder(graph)) {
+    if (node->is_removed()) continue;
+    if (changed && IsPure(*node)) RETURN_IF_ERROR(InferNodeTypes(graph, *node));
+    ASSIGN_OR_RETURN(const bool folded_sizes, FoldSizes(graph, scopes, *node));
+    Patch patch(*node);
+    Outcome outcome = FoldNode(*node, patch);
+    if (outcome.rewritten) {
+      RETURN_IF_ERROR(ApplyPatch(graph, std::move(patch)));
+    } else if (!outcome.reason.empty()) {
+      context.declined.push_back({context.current_pass, node->name(), std::move(outcome.reason)});
+    }
+    changed = changed || folded_sizes || outcome.rewritten;
+  }
+  return changed;
+}
+
+}  // namespace quantize::simplify
