@@ -35,16 +35,9 @@ def median_ms(run: peers.Runner) -> float:
 
 def export(quantize: Path, files: Files) -> None:
     """Random weights amplify rounding error, so the accuracy guard is off."""
-    command: list[str | Path] = [
-        quantize,
-        "--in",
-        files.frozen,
-        "--out",
-        files.eightbit,
-        "--calibration",
-        files.samples,
-    ]
-    subprocess.run([*command, "--all-integer", "--min-sqnr=-100", "--effort=fast"], check=True, capture_output=True)
+    paths = [f"--in={files.frozen}", f"--out={files.eightbit}", f"--calibration={files.samples}"]
+    flags = ["--all-integer", "--min-sqnr=-100", "--effort=fast"]
+    subprocess.run([str(quantize), *paths, *flags], check=True, stdout=subprocess.DEVNULL)
 
 
 def bench(arguments: argparse.Namespace, files: Files, batch: int = 1) -> dict[str, Any]:

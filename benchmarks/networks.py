@@ -76,7 +76,7 @@ BUILDERS: dict[str, Callable[[], keras.Model]] = {
 
 
 def build(name: str) -> tuple[keras.Model, np.ndarray]:
-    """Returns the model and calibration samples. BatchNorm takes its statistics from them, so no activation dies out."""
+    """Returns the model and samples. BatchNorm takes its statistics from them, so that no activation dies out."""
     keras.utils.set_random_seed(0)
     model = BUILDERS[name]()
     samples = np.random.default_rng(0).uniform(-1, 1, (8, *model.input_shape[1:])).astype(np.float32)

@@ -49,8 +49,9 @@ class Convolution final : public Layer {
     const Range rows = {0, output.batch * output.height};
     const Range panels = {0, static_cast<int64_t>(panels_.size())};
     const int64_t cycles = (output.pixels() + 4) * weight_bytes_ / (2 * kWordBytes * kernels_.lanes);
-    // Each thread reads all of whichever operand is not divided.
-    const bool by_panels = weight_bytes_ > 2 * call.input_shape.elements() * input_bytes() &&
+    // Threads that divide the rows each read all the weights. Threads that divide the panels must exchange the input
+    // and the output between their caches, which costs far more per byte.
+    const bool by_panels = weight_bytes_ > 6 * (call.input_shape.elements() + output.elements()) * input_bytes() &&
                            (panels.end % context.threads() == 0 || panels.end >= 5 * context.threads());
     if (by_panels || rows.end == 1) {
       context.Split(panels.end, cycles, [&](Range part, Scratch& s) { RunPart(call, output, rows, part, s); });

@@ -3,7 +3,22 @@
 #include <pthreadpool.h>
 #include <sched.h>
 
+#include <thread>
+
 namespace quantize::kernels {
+
+namespace {
+
+// Spins for some microseconds, and then lets other threads have the processor between looks.
+template <class Condition>
+void Await(const Condition& condition) {
+  constexpr int kSpins = 100'000;
+  for (int64_t looks = 0; !condition(); ++looks) {
+    if (looks > kSpins) std::this_thread::yield();
+  }
+}
+
+}  // namespace
 
 int ThreadCount(int threads) {
   if (threads > 0) return threads;
@@ -12,7 +27,9 @@ int ThreadCount(int threads) {
 }
 
 ThreadPool::ThreadPool(int threads)
-    : threads_(ThreadCount(threads)), pool_(threads_ > 1 ? pthreadpool_create(threads_) : nullptr) {}
+    : threads_(ThreadCount(threads)),
+      pool_(threads_ > 1 ? pthreadpool_create(threads_) : nullptr),
+      mailboxes_(threads_) {}
 
 ThreadPool::~ThreadPool() { pthreadpool_destroy(pool_); }
 
@@ -21,6 +38,51 @@ void ThreadPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> tas
 }
 
 void ThreadPool::ParallelForBurst(int64_t count, absl::FunctionRef<void(int64_t)> task) { Run(count, task, 0); }
+
+void ThreadPool::StandBy(absl::FunctionRef<void()> body) {
+  if (pool_ == nullptr || busy_) return body();
+  for (Mailbox& mailbox : mailboxes_) mailbox.state = State::kIdle;
+  const std::thread::id caller = std::this_thread::get_id();
+  std::atomic<int> workers = 0;
+  // No worker finishes its first task before the caller does, so the caller gets one.
+  ParallelForBurst(threads_, [&](int64_t) {
+    if (mailboxes_[0].state == State::kDismissed) return;
+    if (std::this_thread::get_id() == caller) {
+      standing_by_ = true;
+      body();
+      standing_by_ = false;
+      for (Mailbox& mailbox : mailboxes_) mailbox.state = State::kDismissed;
+      return;
+    }
+    const int part = ++workers;
+    const std::atomic<State>& state = mailboxes_[part].state;
+    while (state != State::kDismissed) {
+      Await([&] { return state == State::kOffered || state == State::kDismissed; });
+      TakeIfOffered(part);
+    }
+  });
+}
+
+void ThreadPool::TakeIfOffered(int64_t part) {
+  Mailbox& mailbox = mailboxes_[part];
+  State expected = State::kOffered;
+  if (!mailbox.state.compare_exchange_strong(expected, State::kTaken)) return;
+  (*mailbox.task)(part);
+  mailbox.state.store(State::kIdle, std::memory_order_release);
+}
+
+void ThreadPool::Share(int64_t parts, absl::FunctionRef<void(int64_t)> task) {
+  if (!standing_by_) return ParallelForBurst(parts, task);
+  for (int64_t part = 1; part < parts; ++part) {
+    mailboxes_[part].task = &task;
+    mailboxes_[part].state.store(State::kOffered, std::memory_order_release);
+  }
+  task(0);
+  for (int64_t part = 1; part < parts; ++part) {
+    if (mailboxes_[part].state == State::kOffered) TakeIfOffered(part);
+  }
+  for (int64_t part = 1; part < parts; ++part) Await([&] { return mailboxes_[part].state == State::kIdle; });
+}
 
 void ThreadPool::Run(int64_t count, absl::FunctionRef<void(int64_t)> task, uint32_t flags) {
   if (pool_ == nullptr || count <= 1 || busy_.exchange(true, std::memory_order_acquire)) {

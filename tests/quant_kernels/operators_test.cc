@@ -1,6 +1,8 @@
 #include "quant_kernels/operators.h"
 
 #include <atomic>
+#include <cstdlib>
+#include <thread>
 
 #include "tests/quant_kernels/fixture.h"
 
@@ -139,6 +141,19 @@ TEST(ThreadPoolTest, RunsEveryTaskOnceEvenWhenNested) {
   std::vector<std::atomic<int>> calls(35);
   pool.ParallelFor(5, [&](int64_t i) { pool.ParallelFor(7, [&](int64_t j) { ++calls[i * 7 + j]; }); });
   for (const std::atomic<int>& count : calls) EXPECT_EQ(count, 1);
+}
+
+TEST(ThreadPoolTest, SharesEveryPartOnceWhileStandingBy) {
+  ThreadPool pool(3);
+  std::vector<int> calls(3);
+  const std::thread::id caller = std::this_thread::get_id();
+  for (int round = 0; round < 3; ++round) {
+    pool.StandBy([&] {
+      EXPECT_EQ(std::this_thread::get_id(), caller);
+      for (int i = 0; i < 20000; ++i) pool.Share(2 + i % 2, [&](int64_t part) { ++calls[part]; });
+    });
+  }
+  EXPECT_EQ(calls, (std::vector{60000, 60000, 30000}));
 }
 
 }  // namespace

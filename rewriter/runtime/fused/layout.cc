@@ -8,6 +8,7 @@ namespace {
 
 // A slice's largest tensor should stay in the second cache level, with room for its neighbours and the weights.
 constexpr int64_t kSliceBytes = 256 << 10;
+constexpr int64_t kWorkPerByte = 8;
 constexpr int64_t kLargestTensor = int64_t{1} << 32;
 
 // First fit from the lowest address, which keeps reusing the memory that is in the cache.
@@ -45,6 +46,8 @@ class Planner {
       const std::optional<Dims> dims = wiring_.steps[i]->Infer(InputsOf(i));
       if (!dims || NumElements(*dims) <= 0 || NumElements(*dims) > kLargestTensor) return false;
       views_[wiring_.SlotOfStep(i)].dims = *dims;
+      layout_.work +=
+          wiring_.steps[i]->MultiplyAdds(views_[wiring_.SlotOfStep(i)]) + kWorkPerByte * Bytes(wiring_.SlotOfStep(i));
     }
     for (const View& view : views_) layout_.slots.push_back({.dims = view.dims});
     return true;

@@ -10,6 +10,9 @@
 namespace quantize::fused {
 namespace {
 
+// Below this, few steps are divided among threads, if any.
+constexpr int64_t kWorkWorthStandingBy = 4 << 20;
+
 Wiring Wire(std::vector<StepPtr> steps) {
   Wiring wiring;
   absl::flat_hash_map<Value, int> slots;
@@ -175,7 +178,9 @@ absl::StatusOr<std::vector<Tensor>> Region::Run(std::span<const Tensor> inputs, 
     for (const StepPtr& step : wiring_.steps) profile->push_back({step->output.node->name(), step->kind(), true});
     rows = &*(profile->end() - static_cast<int64_t>(wiring_.steps.size()));
   }
-  RunSlices({threads * each, layout_->batch}, machine_.team, frames_[0], watcher, rows);
+  const kernels::Range rest = {threads * each, layout_->batch};
+  const auto run_rest = [&] { RunSlices(rest, machine_.team, frames_[0], watcher, rows); };
+  rest.size() > 0 && layout_->work >= kWorkWorthStandingBy ? machine_.pool.StandBy(run_rest) : run_rest();
 
   std::fill_n(tensors_.begin(), inputs.size(), Tensor());
   for (const int slot : wiring_.outputs) tensors_[layout_->slots[slot].owner] = Tensor();
