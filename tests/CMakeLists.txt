@@ -10,3 +10,4 @@ target_compile_definitions(cli_test PRIVATE QUANTIZE_BINARY="$<TARGET_FILE:quant
                                             QUANTIZE_EXAMPLE="${PROJECT_SOURCE_DIR}/golden_graphs/example")
 quantize_add_tests(rewriter/ops quantize_ops quantize_runtime quantize_formats)
 target_compile_definitions(ops_test PRIVATE QUANTIZE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+quantize_add_tests(passes/inference quantize_inference quantize_runtime)

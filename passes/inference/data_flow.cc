@@ -15,6 +15,10 @@ bool IsCopy(const Node& node) {
 
 bool CrossesBorder(const Node& node) { return node.IsAnyOf({"Switch", "RefSwitch", "Enter", "RefEnter"}); }
 
+bool KeepsElements(const Node& node) {
+  return IsCopy(node) || CrossesBorder(node) || node.IsAnyOf({"Reshape", "Squeeze", "ExpandDims", "Cast"});
+}
+
 Value SkipWhile(Value value, NodePredicate skip) {
   while (value && value.node->num_inputs() > 0 && skip(*value.node)) value = value.node->input(0);
   return value;
@@ -53,6 +57,17 @@ bool IsFusedBatchNorm(const Node& node) {
 
 bool UsesBatchStatistics(const Node& node) { return IsFusedBatchNorm(node) && node.attr<bool>("is_training", true); }
 
+bool IsLayerNorm(const Node& node) {
+  return UsesBatchStatistics(node) && node.input(0).node->Is("Reshape") &&
+         Compatible(node.input(0).shape().dim(0), 1) && node.attr<std::string>("data_format") == "NCHW";
+}
+
+bool SelectsAsWhole(const Node& node) {
+  const Shape& shape = node.input(0).shape();
+  return node.num_inputs() == 3 && (node.Is("Select") ? shape.rank() <= 0 || shape.num_elements() == 1
+                                                      : node.Is("SelectV2") && shape.rank() <= 0);
+}
+
 bool IsQuantizer(const Node& node) {
   return (node.op().starts_with("FakeQuant") || node.op().starts_with("QuantizeAndDequantize")) &&
          !absl::StrContains(node.op(), "Grad");
@@ -77,10 +92,29 @@ Value Origin(Value value) {
   return SkipWhile(value, [](const Node& node) { return IsCopy(node) || CrossesBorder(node); });
 }
 
-Value SkipLayoutAndCasts(Value value) {
-  return SkipWhile(value, [](const Node& node) {
-    return IsCopy(node) || CrossesBorder(node) || node.IsAnyOf({"Reshape", "Squeeze", "ExpandDims", "Cast"});
-  });
+Value SkipLayoutAndCasts(Value value) { return SkipWhile(value, KeepsElements); }
+
+std::vector<Use> UsesOfCopies(const Node& node) {
+  std::vector<Use> uses;
+  std::vector<const Node*> pending = {&node};
+  while (!pending.empty()) {
+    const Node* copy = pending.back();
+    pending.pop_back();
+    for (const Use& use : copy->uses()) {
+      if (use.index == 0 && KeepsElements(*use.reader)) {
+        pending.push_back(use.reader);
+      } else {
+        uses.push_back(use);
+      }
+    }
+  }
+  return uses;
+}
+
+bool FeedsQuantizerRange(const Node& node) {
+  const std::vector<Use> uses = UsesOfCopies(node);
+  return std::any_of(uses.begin(), uses.end(),
+                     [](const Use& use) { return IsQuantizer(*use.reader) && use.index > 0; });
 }
 
 std::vector<const Node*> NodesWhere(const Graph& graph, NodePredicate predicate) {

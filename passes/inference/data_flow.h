@@ -14,7 +14,11 @@ bool IsUpdate(const Node& node);
 bool IsRandom(const Node& node);
 bool IsFusedBatchNorm(const Node& node);
 bool UsesBatchStatistics(const Node& node);
+// A fused BatchNorm over a reshaped tensor whose batch is 1, which is how Keras normalizes each sample.
+bool IsLayerNorm(const Node& node);
 bool IsQuantizer(const Node& node);
+// A Select whose condition may be a single value.
+bool SelectsAsWhole(const Node& node);
 // A convolution, matrix product, lookup or recurrent cell: an op that is a layer if it is given weights.
 bool IsLayerOp(const Node& node);
 bool IsLoopMerge(const Node& node);
@@ -25,6 +29,10 @@ Value SkipIdentities(Value value);
 Value Origin(Value value);
 // The same across changes of shape and type too.
 Value SkipLayoutAndCasts(Value value);
+
+// The readers of `node` and of its copies, reshapes and casts, but for those themselves.
+std::vector<Use> UsesOfCopies(const Node& node);
+bool FeedsQuantizerRange(const Node& node);
 
 std::vector<const Node*> NodesWhere(const Graph& graph, NodePredicate predicate);
 // `roots` and the nodes that depend on their elements, not just on their shapes.

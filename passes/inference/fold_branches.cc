@@ -18,7 +18,7 @@ class BranchFolder {
         dead_[*node] = true;
       } else if (node->Is("Switch") && node->num_inputs() == 2) {
         FoldSwitch(*node);
-      } else if (node->IsAnyOf({"Select", "SelectV2"}) && node->num_inputs() == 3) {
+      } else if (SelectsAsWhole(*node)) {
         FoldSelect(*node);
       }
     }
@@ -104,7 +104,6 @@ class BranchFolder {
   }
 
   void FoldSelect(const Node& node) {
-    if (node.input(0).shape().rank() > 0) return;
     if (SkipIdentities(node.input(1)) == SkipIdentities(node.input(2))) return Forward(node, node.input(1));
     const Shape& shape = node.input(1).shape();
     const bool may_broadcast = node.Is("SelectV2") && (!shape.has_rank() || shape != node.input(2).shape());

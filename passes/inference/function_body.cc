@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "rewriter/ops/ops.h"
 
 namespace quantize::inference {
 namespace {
@@ -93,6 +94,14 @@ int64_t ListLength(const NodeInfo& node, absl::string_view attr) {
   return count != nullptr ? std::clamp<int64_t>(*count, 0, 1 << 20) : 0;
 }
 
+// Whether an op that we do not know has recorded more outputs than one list of them accounts for.
+bool HasUnlistedOutputs(const NodeInfo& node) {
+  const auto* shapes = FindAttr<std::vector<Shape>>(node.attrs, "_output_shapes");
+  if (shapes == nullptr || shapes->size() < 2 || TraitsOf(Node(node, {})).known) return false;
+  return std::none_of(node.attrs.begin(), node.attrs.end(),
+                      [&](const auto& attr) { return ListLength(node, attr.first) == shapes->size(); });
+}
+
 // The port at which an output of that name begins; nothing if the op is not listed.
 std::optional<int> FirstPortOf(const NodeInfo& node, absl::string_view output, const Graph& library) {
   if (const Function* callee = library.FindFunction(node.op)) {
@@ -148,7 +157,8 @@ class FunctionBody::Resolver {
     }
     const NodeInfo& producer = function_.nodes[node->second].info;
     const std::optional<int> first = parts.size() > 1 ? FirstPortOf(producer, parts[1], library_) : 0;
-    if (!first && sole_output_.try_emplace(producer.op, parts[1]).first->second != parts[1]) {
+    if (!first &&
+        (sole_output_.try_emplace(producer.op, parts[1]).first->second != parts[1] || HasUnlistedOutputs(producer))) {
       return Unsupported("the order of the outputs of the op %s is unknown; choose outputs before node '%s'",
                          producer.op, producer.name);
     }

@@ -74,19 +74,6 @@ bool ReadsWithin(Value value, const Node& variable, int steps) {
          (ReadsWithin(node.input(0), variable, steps - 1) || ReadsWithin(node.input(1), variable, steps - 1));
 }
 
-bool FeedsQuantizerRange(const Node& read) {
-  std::vector<const Node*> pending = {&read};
-  while (!pending.empty()) {
-    const Node* node = pending.back();
-    pending.pop_back();
-    for (const Use& use : node->uses()) {
-      if (IsQuantizer(*use.reader) && use.index > 0) return true;
-      if (use.reader->IsAnyOf({"Identity", "StopGradient", "Switch"})) pending.push_back(use.reader);
-    }
-  }
-  return false;
-}
-
 // Whether `update` only parks a value for `read` to pick up. Averages, counters and ranges are learned state instead.
 bool IsScratchWrite(const Node& update, const Node& read) {
   if (!update.IsAnyOf({"Assign", "AssignVariableOp"}) || update.num_inputs() != 2) return false;

@@ -3,6 +3,7 @@
 // Failing that, one that chooses between x and FakeQuant(x) delays quantization, and is set to quantize.
 #include <array>
 #include <map>
+#include <set>
 
 #include "passes/inference/data_flow.h"
 #include "passes/inference/scopes.h"
@@ -56,7 +57,7 @@ class Ballot {
 
  private:
   void Count(const Node& node) {
-    if (node.IsAnyOf({"Select", "SelectV2"}) && node.num_inputs() == 3 && node.input(0).shape().rank() <= 0) {
+    if (SelectsAsWhole(node)) {
       Compare(SideOf(node.input(0), 1), node.input(1), node.input(2));
       Compare(SideOf(node.input(0), 0), node.input(2), node.input(1));
     } else if (node.Is("Merge") && node.num_inputs() == 2 && !IsLoopMerge(node)) {
@@ -71,14 +72,38 @@ class Ballot {
     }
   }
 
-  // `chosen` is the result on that side, and `other` on the opposite one.
-  static void Compare(Side side, Value chosen, Value other) {
+  // `chosen` is the result on that side, and `other` on the opposite one. Either may be computed before the choice.
+  void Compare(Side side, Value chosen, Value other) {
     if (side.evidence == nullptr) return;
-    const Node& mine = *SkipLayoutAndCasts(chosen).node;
-    const Value theirs = SkipLayoutAndCasts(other);
-    const bool is_stored = (IsVariable(*theirs.node) || theirs.constant() != nullptr) && theirs.shape().rank() > 0;
-    if (mine.Is("Mean") && is_stored) ++side.evidence->trains[side.value];
-    if (IsQuantizer(mine) && SkipLayoutAndCasts(mine.input(0)) == theirs) ++side.evidence->quantizes[side.value];
+    const std::set<int> mine = TrainingOpsBehind(chosen);
+    const std::set<int> theirs = TrainingOpsBehind(other);
+    if (!std::includes(theirs.begin(), theirs.end(), mine.begin(), mine.end())) ++side.evidence->trains[side.value];
+    const Node& last = *SkipLayoutAndCasts(chosen).node;
+    if (IsQuantizer(last) && SkipLayoutAndCasts(last.input(0)) == SkipLayoutAndCasts(other)) {
+      ++side.evidence->quantizes[side.value];
+    }
+  }
+
+  bool ReducesBatch(const Node& node) {
+    const std::optional<Tensor> axes = node.IsAnyOf({"Mean", "Sum"}) ? evaluator_.Find(node.input(1)) : std::nullopt;
+    const Ints list = axes ? axes->ToInts() : Ints();
+    return std::find(list.begin(), list.end(), 0) != list.end() && node.output().shape().rank() != 0;
+  }
+
+  // The ids of the random numbers and batch statistics from which a few elementwise steps lead to `value`.
+  std::set<int> TrainingOpsBehind(Value value) {
+    constexpr size_t kMostVisited = 48;
+    std::set<int> found;
+    std::vector<Value> queue = {value};
+    for (size_t next = 0; next < std::min(queue.size(), kMostVisited); ++next) {
+      const Node& node = *SkipLayoutAndCasts(queue[next]).node;
+      if (IsRandom(node) || ReducesBatch(node) || (UsesBatchStatistics(node) && !IsLayerNorm(node))) {
+        found.insert(node.id());
+      } else if (node.IsAnyOf({"Add", "AddV2", "Sub", "Mul", "RealDiv", "Rsqrt", "Sqrt", "Floor", "GreaterEqual"})) {
+        queue.insert(queue.end(), node.inputs().begin(), node.inputs().end());
+      }
+    }
+    return found;
   }
 
   Side InnermostSide(const Node& node) {
@@ -95,7 +120,7 @@ class Ballot {
   Side SideOf(Value predicate, int value) {
     DType dtype = DType::kBool;
     predicate = Origin(predicate);
-    while (predicate && predicate.node->IsAnyOf({"LogicalNot", "Cast", "Squeeze"})) {
+    while (predicate && predicate.node->IsAnyOf({"LogicalNot", "Cast", "Squeeze", "Reshape"})) {
       if (predicate.node->Is("LogicalNot")) value = 1 - value;
       if (predicate.node->Is("Cast")) dtype = predicate.node->attr<DType>("SrcT");
       predicate = Origin(predicate.node->input(0));
@@ -105,6 +130,7 @@ class Ballot {
   }
 
   Scopes scopes_;
+  Evaluator evaluator_;
   NodeSet from_data_;
   std::map<int, Evidence> conditions_;
 };

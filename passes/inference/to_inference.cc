@@ -1,6 +1,7 @@
 #include "passes/inference/to_inference.h"
 
 #include "absl/strings/str_join.h"
+#include "passes/inference/caveats.h"
 #include "passes/inference/data_flow.h"
 #include "passes/inference/feeds.h"
 #include "passes/inference/find_outputs.h"
@@ -41,18 +42,6 @@ void DropStaleAnnotations(Graph& graph, bool shapes_changed) {
   if (!needs_library) {
     graph.header().functions.clear();
     graph.header().extra_fields.clear();
-  }
-}
-
-void NoteWhatStaysUnusual(const Graph& graph, Notes& notes) {
-  if (const std::vector<const Node*> random = NodesWhere(graph, IsRandom); !random.empty()) {
-    notes.push_back(absl::StrFormat("The result is still random, through %s.", random[0]->label()));
-  }
-  const auto mixes_samples = [](const Node& node) {
-    return UsesBatchStatistics(node) && node.input(0).shape().dim(0) != 1 && !node.input(0).node->Is("Reshape");
-  };
-  if (const std::vector<const Node*> norms = NodesWhere(graph, mixes_samples); !norms.empty()) {
-    notes.push_back(absl::StrFormat("%s still normalizes with the statistics of its batch.", norms[0]->label()));
   }
 }
 
@@ -153,11 +142,15 @@ class Converter {
       BypassIdentityN(graph_);
     }
     FillTablesBeforeUse(graph_);
+    NoteCarriedState(graph_, averages, notes_);
     Prune(graph_);
     RETURN_IF_ERROR(CheckNoCallsRemain(graph_));
     RETURN_IF_ERROR(CheckVariancesAreStored(averages));
     if (options_.inputs.empty()) RETURN_IF_ERROR(feeds_.CutRandomSources());
     RETURN_IF_ERROR(ChooseInputs());
+    if (inputs_.empty() && requests_.outputs().empty() && !NodesWhere(graph_, IsVariable).empty()) {
+      return InvalidArgument("no input of the model can be found; name the tensor that holds the data with --inputs");
+    }
     ASSIGN_OR_RETURN(frozen_, weights.Freeze(graph_, notes_));
     return by_user == SwitchChoice::kNone ? weights.CheckAveragesWereUpdated(graph_, frozen_, averages)
                                           : absl::OkStatus();
@@ -241,7 +234,7 @@ class Converter {
       RETURN_IF_ERROR(
           At("settling random weights", SettleStatistics(graph_, frozen_, options_.settling_batch, notes_)));
     }
-    NoteWhatStaysUnusual(graph_, notes_);
+    NoteWhatVaries(graph_, notes_);
     return NameOutputs();
   }
 

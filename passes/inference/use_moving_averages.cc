@@ -169,19 +169,13 @@ bool UseMovingAverages(Graph& graph, const std::vector<MovingAverage>& all, Note
 
 absl::Status CheckVariancesAreStored(const std::vector<MovingAverage>& averages) {
   for (const MovingAverage& average : averages) {
-    std::vector<const Node*> pending = {average.variable};
-    while (!pending.empty()) {
-      const Node* copy = pending.back();
-      pending.pop_back();
-      for (const Use& use : copy->uses()) {
-        const Node* next = use.reader->output().sole_reader();
-        if (SkipLayoutAndCasts(use.reader->output()).node == average.variable) pending.push_back(use.reader);
-        if (!use.reader->Is("SquaredDifference") || next == nullptr || !next->Is("Mean")) continue;
-        return Unsupported(
-            "%s is a variance of the batch that no variable averages, as in batch renormalization; build the graph "
-            "with training=False, and give it this checkpoint",
-            next->label());
-      }
+    for (const Use& use : UsesOfCopies(*average.variable)) {
+      const Node* next = use.reader->Is("SquaredDifference") ? use.reader->output().sole_reader() : nullptr;
+      if (next == nullptr || !next->Is("Mean")) continue;
+      return Unsupported(
+          "%s is a variance of the batch that no variable averages, as in batch renormalization; build the graph with "
+          "training=False, and give it this checkpoint",
+          next->label());
     }
   }
   return absl::OkStatus();

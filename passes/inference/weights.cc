@@ -37,20 +37,9 @@ void ReplaceVariablesByInitializers(Graph& graph) {
 
 // Whether a vector is added somewhere, as a bias or a mean is, rather than multiplied.
 bool IsOffset(const Node& variable) {
-  std::vector<const Node*> pending = {&variable};
-  while (!pending.empty()) {
-    const Node* node = pending.back();
-    pending.pop_back();
-    for (const Use& use : node->uses()) {
-      const Node& reader = *use.reader;
-      if (SkipLayoutAndCasts(reader.output()).node == &variable) {
-        pending.push_back(&reader);
-      } else if (IsFusedBatchNorm(reader)) {
-        return use.index == 2 || use.index == 3;
-      } else if (reader.IsAnyOf({"BiasAdd", "Add", "AddV2", "Sub"})) {
-        return true;
-      }
-    }
+  for (const Use& use : UsesOfCopies(variable)) {
+    if (IsFusedBatchNorm(*use.reader)) return use.index == 2 || use.index == 3;
+    if (use.reader->IsAnyOf({"BiasAdd", "Add", "AddV2", "Sub"})) return true;
   }
   return false;
 }

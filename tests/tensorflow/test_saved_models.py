@@ -117,6 +117,19 @@ def test_training_argument_of_a_signature_is_set(quantize, tmp_path):
     assert_close(converted.run({"x": X}, "output_0"), X @ module.w.numpy())
 
 
+def test_state_that_a_call_carries_is_mentioned(quantize, tmp_path):
+    def function(x):
+        y = x @ module.w + module.state
+        module.state.assign(y[0])
+        return y
+
+    module = with_weights()
+    module.state = tf.Variable(noise(4))
+    converted = Converted(quantize, save(tmp_path, function, module, x=tf.TensorSpec([None, 4])), tmp_path)
+    assert "from one call to the next" in converted.messages
+    assert_close(converted.run({"x": X}, "output_0"), function(X))
+
+
 def test_lookup_table_is_filled(quantize, tmp_path):
     module = with_weights()
     entries = tf.lookup.KeyValueTensorInitializer(tf.constant([7, 9], "int64"), tf.constant([1, 3], "int64"))

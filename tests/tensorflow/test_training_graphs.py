@@ -79,6 +79,27 @@ def batch_norm(fused, average=average_by_library, collect=False):
     return layer
 
 
+def computed_before_the_choice(select):
+    """Both results exist in either mode, as in old versions of Keras and tf.layers."""
+
+    def layer(x, training):
+        stored = [weight("mean", 5), tf.exp(weight("log_variance", 5))]
+        results = [
+            tf.nn.batch_normalization(x, *pair, None, None, 1e-3) for pair in (tf.nn.moments(x, [0, 1, 2]), stored)
+        ]
+        return results[1] if training is False else select(training, *results)
+
+    return layer
+
+
+def select_by_cond(flag, a, b):
+    return tf.cond(flag, lambda: a, lambda: b)
+
+
+def select_by_rows(flag, a, b):
+    return tf.squeeze(v1.where(tf.reshape(flag, [1]), tf.expand_dims(a, 0), tf.expand_dims(b, 0)), [0])
+
+
 def only_in_training(function):
     return lambda x, training: choose(training, lambda: function(x), lambda: x)
 
@@ -157,6 +178,8 @@ LAYERS = {
     "debiased": (batch_norm(False, average_debiased, collect=True), ["fixed"]),
     "fused_debiased": (batch_norm(True, average_debiased), ["fixed"]),
     "averaged_by_hand": (batch_norm(False, average_by_hand), ["fixed", "default"]),
+    "chosen_by_cond": (computed_before_the_choice(select_by_cond), ["placeholder"]),
+    "chosen_by_rows": (computed_before_the_choice(select_by_rows), ["placeholder"]),
     "instance_norm": (instance_norm, ["fixed"]),
     "dropout": (only_in_training(lambda x: v1.nn.dropout(x, rate=0.3)), ["fixed", "placeholder"]),
     "floor_dropout": (only_in_training(lambda x: x / 0.7 * tf.floor(0.7 + uniform(x))), ["fixed"]),
