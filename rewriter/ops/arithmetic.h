@@ -87,11 +87,11 @@ inline int64_t SaturateToInteger(double value) {
 // These two pass a NaN on.
 template <class T>
 T Larger(T a, T b) {
-  return a > b || a != a ? a : b;
+  return a > b || std::isnan(a) ? a : b;
 }
 template <class T>
 T Smaller(T a, T b) {
-  return a < b || a != a ? a : b;
+  return a < b || std::isnan(a) ? a : b;
 }
 
 template <class T>

@@ -51,7 +51,10 @@ Tensor ElementsOr(const TensorType& type, int64_t stand_in) {
 }
 
 Call::Call(const Node& node, int producer) : node_(node), producer_(producer) {
-  for (const Value input : node.inputs()) types_.push_back(input.type());
+  for (const Value input : node.inputs()) {
+    const bool is_untyped_constant = input.constant() != nullptr && input.dtype() == DType::kUnknown;
+    types_.push_back(is_untyped_constant ? TypeOf(*input.constant()) : input.type());
+  }
 }
 
 Call::Call(const Node& node, std::span<const Tensor> inputs) : node_(node), evaluating_(true), inputs_(inputs) {

@@ -80,6 +80,28 @@ absl::Status MaxPoolV2(Call& call) {
   return YieldPooled(call, Node(std::move(info), {}), MaxOfWindows);
 }
 
+// Also gives the position of each maximum in its image, or in the whole batch.
+absl::Status MaxPoolWithArgmax(Call& call) {
+  ASSIGN_OR_RETURN(const Sweep sweep, Sweep::Of(call.node(), call.shape(0)));
+  REQUIRE(sweep.layout == Layout::kNhwc, "it takes NHWC only");
+  const Shape shape = sweep.OutputShape(sweep.channels);
+  RETURN_IF_ERROR(call.Yield(call.dtype(0), shape, [&] { return MaxOfWindows(sweep, call.input(0)); }));
+  return call.Yield(call.type_attr("Targmax", DType::kInt64), shape, [&] {
+    const Tensor x = As<double>(call.input(0));
+    const int64_t period = call.attr<bool>("include_batch_in_index") ? x.size() : x.size() / sweep.batch;
+    Ints positions;
+    for (int64_t i = 0; i < shape.num_elements(); ++i) {
+      int64_t best = -1;
+      sweep.ForEachTap(i / sweep.channels, [&](int64_t, int64_t pixel) {
+        const int64_t position = pixel * sweep.channels + i % sweep.channels;
+        if (best < 0 || x.data<double>()[position] > x.data<double>()[best]) best = position;
+      });
+      positions.push_back(best < 0 ? best : best % period);
+    }
+    return Tensor::Vector(positions);
+  });
+}
+
 }  // namespace
 
 OpTable PoolingOps() {
@@ -87,6 +109,7 @@ OpTable PoolingOps() {
   return {
       {"MaxPool", "number:4", PoolOp<MaxOfWindows>, kMaxPool},
       {"MaxPoolV2", "number:4 index:1 index:1", MaxPoolV2},
+      {"MaxPoolWithArgmax", "number:4", MaxPoolWithArgmax},
       {"MaxPool3D", "real:5", PoolOp<MaxOfWindows>},
       {"AvgPool", "real:4", PoolOp<MeanOfWindows>, kAveragePool},
       {"AvgPool3D", "real:5", PoolOp<MeanOfWindows>},

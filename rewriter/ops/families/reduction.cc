@@ -185,6 +185,44 @@ absl::Status Bucketize(Call& call) {
   });
 }
 
+// For each row, where its values would go in the same row of input 0, which is sorted.
+template <bool kAfterEquals>
+absl::Status SearchSorted(Call& call) {
+  RETURN_IF_ERROR(SameSize(call.dim(0, 0), call.dim(1, 0)).status());
+  return call.Yield(call.type_attr("out_type", DType::kInt32), call.shape(1), [&] {
+    const Tensor sorted = As<double>(call.input(0)), wanted = As<double>(call.input(1));
+    Ints positions;
+    for (const double value : wanted.values<double>()) {
+      const std::span<const double> row = sorted.Rows(std::ssize(positions) / wanted.dim(1), 1).values<double>();
+      const auto precedes = [=](double element) { return kAfterEquals ? element <= value : element < value; };
+      positions.push_back(std::partition_point(row.begin(), row.end(), precedes) - row.begin());
+    }
+    return Tensor::Vector(positions);
+  });
+}
+
+// How often each number below input 1 occurs in a vector or in each row, with weights unless input 2 is empty.
+absl::Status DenseBincount(Call& call) {
+  const Shape& x = call.shape(0);
+  REQUIRE(x.rank() != 0 && x.rank() <= 2, "its input %s is no vector or matrix", ToString(x));
+  ASSIGN_OR_RETURN(const Shape bins, call.AsShape(1));
+  const Shape shape = WithDim(x, -1, bins.dim(0));
+  return call.Yield(call.dtype(2), shape, [&]() -> Result {
+    const Tensor weights = As<double>(call.input(2));
+    REQUIRE(weights.size() == 0 || weights.dims() == x.dims(), "its weights do not fit %s", ToString(x));
+    const bool binary = call.attr<bool>("binary_output");
+    const Ints numbers = *call.ints(0);
+    std::vector<double> counts(shape.num_elements());
+    for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+      REQUIRE(numbers[i] >= 0, "it cannot count %d", numbers[i]);
+      if (numbers[i] >= bins.dim(0)) continue;
+      double& count = counts[i / x.dim(-1) * bins.dim(0) + numbers[i]];
+      count = binary ? 1 : count + (weights.size() == 0 ? 1 : weights.data<double>()[i]);
+    }
+    return Tensor::Vector(counts);
+  });
+}
+
 }  // namespace
 
 OpTable ReductionOps() {
@@ -204,6 +242,9 @@ OpTable ReductionOps() {
       {"Softmax", "real", Softmax<false>},
       {"LogSoftmax", "real", Softmax<true>},
       {"Bucketize", "number", Bucketize},
+      {"LowerBound", "number:2 number:2", SearchSorted<false>},
+      {"UpperBound", "number:2 number:2", SearchSorted<true>},
+      {"DenseBincount", "index index:0 number", DenseBincount},
       {"TopK", "number", TopK},
       {"TopKV2", "number index:0", TopK},
   };

@@ -16,11 +16,12 @@ def add_unary(c):
     x = c.reals(low=-8, high=8, dtype=c.pick(np.float32, np.float32, np.float64))
     for name in ["Relu", "Relu6", "Elu", "Selu", "Softplus", "Softsign"]:
         c.close(getattr(ops, name)(features=x))
-    for name in "Sigmoid Tanh Abs Neg Sign Square Exp Expm1 Erf Erfc Sin Cos Atan Sinh Cosh Asinh Floor Ceil".split():
+    smooth = ["Sigmoid", "Tanh", "Square", "Exp", "Expm1", "Erf", "Erfc", "Sin", "Cos", "Atan", "Sinh", "Cosh", "Asinh"]
+    for name in [*smooth, "Abs", "Neg", "Sign", "Floor", "Ceil"]:
         c.close(getattr(ops, name)(x=x))
     c.close(ops.LeakyRelu(features=x, alpha=c.pick(0.2, 1.5)))
     fraction = c.reals(low=0.05, high=0.95)
-    for name in "Sqrt Rsqrt Reciprocal Inv Log Log1p Tan Asin Acos Atanh".split():
+    for name in ["Sqrt", "Rsqrt", "Reciprocal", "Inv", "Log", "Log1p", "Tan", "Asin", "Acos", "Atanh"]:
         c.close(getattr(ops, name)(x=fraction))
     c.close(ops.Acosh(x=c.reals(low=1.1, high=9)))
     ties = c.data([-2.5, -1.5, -0.5, 0.49999997, 0.5, 1.5, 8388607.5, 3e9, np.inf, np.nan], np.float32)
@@ -80,6 +81,9 @@ def add_reductions(c):
     c.close([tf.cumsum(x, axis, c.flag(), c.flag()), tf.math.cumprod(whole, axis, c.flag(), c.flag())])
     c.close([tf.nn.softmax(x * 50), tf.nn.log_softmax(x)])
     c.exact([tf.math.top_k(source, c.int(1, shape[-1])) for source in (x, whole)])
+    c.exact([tf.searchsorted(tf.sort(c.ints([2, 5], 0, 4)), c.ints([2, 3], 0, 4), side) for side in ("left", "right")])
+    c.close(ops.DenseBincount(input=c.ints([2, 4], 0, 3), size=3, weights=c.reals([2, 4])))
+    c.exact(ops.DenseBincount(input=c.ints([6], 0, 3), size=4, weights=c.reals([0]), binary_output=c.flag()))
     c.exact(ops.Bucketize(input=whole, boundaries=[-1.0, 0.5, 2.0]))
 
 

@@ -78,6 +78,7 @@ def add_pooling(c):
         c.close([y, pool(to_nchw(x), nchw(size), nchw(strides), mode, "NCHW")], oracle=[y, to_nchw(y)])
     c.exact(ops.MaxPoolV2(input=x, ksize=window(c), strides=window(c), padding=padding(c)))
     c.exact(tf.nn.max_pool2d(x, 2, 1, [[0, 0], [1, 0], [1, 1], [0, 0]]))
+    c.exact(tf.nn.max_pool_with_argmax(x, window(c), window(c), padding(c), include_batch_in_index=c.flag()))
     volume = c.reals([1, 2, 3, c.size(2), 2])
     c.close(
         [pool(volume, window(c, 3, 2), window(c, 3, 2), padding(c)) for pool in (tf.nn.max_pool3d, tf.nn.avg_pool3d)]
