@@ -14,7 +14,7 @@ absl::StatusOr<bool> CanonicalLeakyRelu(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CanonicalMatMul(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CanonicalPadding(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CanonicalWeights(Graph& graph, PassContext& context);
-absl::StatusOr<bool> DropControlEdges(Graph& graph, PassContext& context);
+absl::StatusOr<bool> PruneControlEdges(Graph& graph, PassContext& context);
 absl::StatusOr<bool> ExpandEinsum(Graph& graph, PassContext& context);
 absl::StatusOr<bool> ExpandGroupedConv(Graph& graph, PassContext& context);
 absl::StatusOr<bool> ExpandTransposedConv(Graph& graph, PassContext& context);

@@ -9,7 +9,7 @@ std::span<const Pass> SimplifyPasses() {
   // A pass that recognizes a pattern comes before those that would move parts of it.
   static constexpr Pass kPasses[] = {
       {"hoist_constants", "Lets loops and branches read their constants directly", HoistConstants},
-      {"drop_control_edges", "Removes control edges that change nothing", DropControlEdges},
+      {"prune_control_edges", "Removes control edges that change nothing", PruneControlEdges},
       {"remove_identity", "Removes nodes that return their input", RemoveIdentity},
       {"fold_constants", "Computes what depends on constants and known shapes alone", FoldConstants},
       {"merge_duplicates", "Keeps one of several nodes that compute the same", MergeDuplicates},

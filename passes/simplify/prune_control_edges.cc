@@ -31,7 +31,7 @@ NodeSet NodesAfterEffects(const Graph& graph) {
 
 }  // namespace
 
-absl::StatusOr<bool> DropControlEdges(Graph& graph, PassContext& /*context*/) {
+absl::StatusOr<bool> PruneControlEdges(Graph& graph, PassContext& /*context*/) {
   const Scopes scopes(graph);
   const NodeSet after_effects = NodesAfterEffects(graph);
   bool changed = false;
