@@ -1,11 +1,10 @@
 #include "passes/inference/find_outputs.h"
 
-#include <set>
-
 #include "absl/container/flat_hash_set.h"
 #include "passes/inference/data_flow.h"
 #include "passes/inference/graph_parts.h"
 #include "passes/inference/scopes.h"
+#include "passes/inference/towers.h"
 #include "rewriter/ops/ops.h"
 
 namespace quantize::inference {
@@ -128,7 +127,8 @@ class OutputFinder {
     if (learned == node.inputs().end()) return {};
     const Value other = node.input(learned == node.inputs().begin() ? 1 : 0);
     const bool with_scalar = other && other.shape().rank() == 0;
-    const bool is_class = IsInteger(node.output().dtype()) || node.output().dtype() == DType::kBool;
+    const bool is_class =
+        IsInteger(node.output().dtype()) || node.output().dtype() == DType::kBool || node.op().ends_with("Decoder");
     const bool decides =
         is_class || node.IsAnyOf({"TopKV2", "Round", "Select", "SelectV2", "Cast", "Neg", "LogSoftmax", "Switch"});
     const bool guards_log =
@@ -161,23 +161,34 @@ class OutputFinder {
     return operands;
   }
 
-  // A final layer with its bias.
-  static Value HeadOf(const Node& layer) {
-    for (const Node* reader : layer.output().readers()) {
-      if (reader->IsAnyOf({"BiasAdd", "Add", "AddV2"})) return reader->output();
+  bool IsOneOfSeveralSlices(const Node& node) const {
+    const auto is_slice = [&](const Node* reader) {
+      return reader->IsAnyOf({"StridedSlice", "Slice"}) && IsPrediction(reader->output());
+    };
+    if (node.IsAnyOf({"Split", "SplitV", "Unpack"})) return IsPrediction(node.output());
+    const std::vector<const Node*> siblings = is_slice(&node) ? node.input(0).readers() : std::vector<const Node*>();
+    return std::count_if(siblings.begin(), siblings.end(), is_slice) > 1;
+  }
+
+  // The loss of a detector or a triplet takes the prediction apart, and none of the pieces is it.
+  void ReplacePiecesByWhole(std::vector<Value>& operands) const {
+    NodeMap<Value> whole(graph_);
+    for (const Node* node : AncestorsInOrder(graph_, NodesOf(operands))) {
+      for (const Value input : node->inputs()) {
+        if (!whole[*node]) whole[*node] = whole[*input.node];
+      }
+      if (whole[*node] || !past_layers_[*node] || !IsOneOfSeveralSlices(*node)) continue;
+      const Value sliced = node->input(node->Is("Split") ? 1 : 0);
+      whole[*node] = sliced && sliced.node->Is("Reshape") ? sliced.node->input(0) : sliced;
     }
-    return layer.output();
+    for (Value& operand : operands) {
+      if (whole[*operand.node]) operand = whole[*operand.node];
+    }
   }
 
   void AddJudgedValues(std::vector<Value>& outputs) const {
     std::vector<Value> operands = LossOperands();
-    // A detector's loss takes its heads apart in many ways, none of which is the prediction.
-    if (const std::vector<const Node*> last = FinalLayers(); !last.empty() && operands.size() > 2 * last.size() + 1) {
-      operands.clear();
-      for (const Node* layer : last) {
-        if (IsPrediction(HeadOf(*layer))) operands.push_back(HeadOf(*layer));
-      }
-    }
+    ReplacePiecesByWhole(operands);
     const NodeSet before_outputs = Ancestors(graph_, NodesOf(outputs));
     const absl::flat_hash_set<Value> is_operand(operands.begin(), operands.end());
     std::vector<const Node*> judged;
@@ -205,53 +216,13 @@ class OutputFinder {
   NodeSet past_layers_;
 };
 
-// What an output is computed from, by node id.
-struct Tower {
-  std::set<int> placeholders;
-  std::set<int> variables;
-  bool reads_pipeline = false;
-
-  Tower(const Graph& graph, Value output, const NodeSet& pipeline) {
-    for (const Node* node : AncestorsInOrder(graph, {output.node})) {
-      if (IsPlaceholder(*node)) placeholders.insert(node->id());
-      if (IsVariable(*node)) variables.insert(node->id());
-      reads_pipeline |= pipeline[*node];
-    }
-  }
-
-  bool IsCopyOf(const Tower& other) const {
-    return variables == other.variables && std::none_of(placeholders.begin(), placeholders.end(),
-                                                        [&](int id) { return other.placeholders.contains(id); });
-  }
-};
-
-// The same network is often built once for training, once for evaluation and once for each device. The copy that is fed
-// by placeholders stays, or else the first.
-void DropCopiesOfTowers(const Graph& graph, const NodeSet& pipeline, std::vector<Value>& outputs) {
-  constexpr size_t kMostCompared = 64;
-  if (outputs.size() > kMostCompared) return;
-  std::vector<Tower> towers;
-  for (const Value output : outputs) towers.emplace_back(graph, output, pipeline);
-  std::vector<Value> kept;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    bool is_copy = false;
-    for (size_t j = 0; j < outputs.size(); ++j) {
-      const bool is_preferred = std::tie(towers[j].reads_pipeline, towers[j].placeholders) <
-                                std::tie(towers[i].reads_pipeline, towers[i].placeholders);
-      is_copy |= is_preferred && !towers[j].placeholders.empty() && towers[i].IsCopyOf(towers[j]);
-    }
-    if (!is_copy) kept.push_back(outputs[i]);
-  }
-  outputs = std::move(kept);
-}
-
 }  // namespace
 
 std::vector<const Node*> FindTips(const Graph& graph) {
   return NodesWhere(graph, [](const Node& node) { return node.uses().empty() && node.control_outputs().empty(); });
 }
 
-std::vector<Value> FindOutputs(const Graph& graph, const std::vector<const Node*>& tips, const NodeSet& pipeline) {
+std::vector<Value> FindOutputs(Graph& graph, const std::vector<const Node*>& tips, const NodeSet& pipeline) {
   OutputFinder finder(graph);
   std::vector<Value> outputs = finder.Find(tips);
   if (!graph.inputs().empty()) {
@@ -263,7 +234,7 @@ std::vector<Value> FindOutputs(const Graph& graph, const std::vector<const Node*
     OutputFinder::Prefer(outputs, [&](Value value) { return reads_given[*value.node]; });
     OutputFinder::Prefer(outputs, [&](Value value) { return !needs_more[*value.node]; });
   }
-  if (finder.trains()) DropCopiesOfTowers(graph, pipeline, outputs);
+  if (finder.trains()) KeepOneTower(graph, pipeline, outputs);
   return outputs;
 }
 

@@ -39,7 +39,9 @@ std::vector<Value> FactorsOfWeightGradient(const Node& node, const NodeSet& from
 }
 
 std::vector<const Node*> BackwardRoots(const Graph& graph, const NodeSet& from_data) {
-  std::vector<const Node*> roots = NodesWhere(graph, IsGradientOp);
+  // A sampled loss looks up weights by its labels, which does not make those an input.
+  std::vector<const Node*> roots =
+      NodesWhere(graph, [](const Node& node) { return IsGradientOp(node) || node.op().ends_with("CandidateSampler"); });
   if (roots.empty()) return roots;
   NodeMap<int> position(graph);
   int next = 0;
@@ -102,10 +104,13 @@ GraphParts::GraphParts(const Graph& graph)
     return !carries_data[*input.node] &&
            (has_variables ? from_variables[*input.node] : !IsInteger(input.dtype()) || IsQuantized(input.dtype()));
   };
-  layers = NodesWhere(graph, [&](const Node& node) {
-    return IsLayerOp(node) && carries_data[node] && !backward[node] &&
-           std::any_of(node.inputs().begin(), node.inputs().end(), is_weight);
-  });
+  const auto applies_weights = [&](const Node& node) {
+    return carries_data[node] && !backward[node] && std::any_of(node.inputs().begin(), node.inputs().end(), is_weight);
+  };
+  layers = NodesWhere(graph, [&](const Node& node) { return IsLayerOp(node) && applies_weights(node); });
+  if (layers.empty() && has_variables) {
+    layers = NodesWhere(graph, [&](const Node& node) { return node.Is("Mul") && applies_weights(node); });
+  }
   learned = ValueDescendants(graph, layers);
   std::vector<const Node*> layer_inputs;
   for (const Node* layer : layers) {

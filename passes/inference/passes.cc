@@ -27,8 +27,8 @@ absl::StatusOr<bool> Switches(Graph& graph, Notes& notes) {
   return SetTrainingSwitches(graph, NodeSet(graph), notes).changed;
 }
 absl::StatusOr<bool> Branches(Graph& graph, Notes& /*notes*/) { return FoldBranches(graph); }
-absl::StatusOr<bool> Averages(Graph& graph, Notes& notes) {
-  return UseMovingAverages(graph, FindMovingAverages(graph), notes);
+absl::StatusOr<bool> Averages(Graph& graph, Notes& /*notes*/) {
+  return !UseMovingAverages(graph, FindMovingAverages(graph)).empty();
 }
 absl::StatusOr<bool> ControlEdges(Graph& graph, Notes& /*notes*/) { return DropControlEdges(graph); }
 absl::StatusOr<bool> Dropout(Graph& graph, Notes& notes) { return RemoveDropout(graph, {}, notes); }

@@ -51,7 +51,8 @@ struct MovingAverage {
 };
 
 std::vector<MovingAverage> FindMovingAverages(const Graph& graph);
-bool UseMovingAverages(Graph& graph, const std::vector<MovingAverage>& averages, Notes& notes);
+// Returns the nodes that computed a statistic until now.
+std::vector<const Node*> UseMovingAverages(Graph& graph, const std::vector<MovingAverage>& averages);
 
 // Fails if a pruned graph takes the variance of its batch about a stored mean.
 absl::Status CheckVariancesAreStored(const std::vector<MovingAverage>& averages);

@@ -130,12 +130,23 @@ class Converter {
     const SwitchChoice by_user = SetTrainingSwitches(graph_, pinned_, notes_).by_user;
     UseDefaults(graph_);
     RETURN_IF_ERROR(FoldBranches(graph_, weights.AsSource()).status());
+    std::vector<const Node*> norms;
     if (by_user != SwitchChoice::kTraining) {
-      UseMovingAverages(graph_, averages, notes_);
+      norms = UseMovingAverages(graph_, averages);
       if (RemoveDropout(graph_, weights.AsSource(), notes_)) RETURN_IF_ERROR(FoldBranches(graph_).status());
     }
+    RETURN_IF_ERROR(KeepForwardPass(tips, averages));
+    if (std::any_of(norms.begin(), norms.end(), [](const Node* norm) { return !norm->is_removed(); })) {
+      notes_.push_back("BatchNorm was built in training mode; it now uses its moving statistics.");
+    }
+    ASSIGN_OR_RETURN(frozen_, weights.Freeze(graph_, notes_));
+    return by_user == SwitchChoice::kNone ? weights.CheckAveragesWereUpdated(graph_, frozen_, averages)
+                                          : absl::OkStatus();
+  }
 
-    if (outputs_.empty()) {
+  absl::Status KeepForwardPass(const std::vector<const Node*>& tips, const std::vector<MovingAverage>& averages) {
+    const bool discovers = outputs_.empty();
+    if (discovers) {
       InferTypesWherePossible(graph_);
       SetOutputs(FindOutputs(graph_, tips, feeds_.pipeline()));
       if (outputs_.empty()) return InvalidArgument("no output of the model can be found; name one with --outputs");
@@ -148,12 +159,10 @@ class Converter {
     RETURN_IF_ERROR(CheckVariancesAreStored(averages));
     if (options_.inputs.empty()) RETURN_IF_ERROR(feeds_.CutRandomSources());
     RETURN_IF_ERROR(ChooseInputs());
-    if (inputs_.empty() && requests_.outputs().empty() && !NodesWhere(graph_, IsVariable).empty()) {
+    if (discovers && inputs_.empty() && !NodesWhere(graph_, IsVariable).empty()) {
       return InvalidArgument("no input of the model can be found; name the tensor that holds the data with --inputs");
     }
-    ASSIGN_OR_RETURN(frozen_, weights.Freeze(graph_, notes_));
-    return by_user == SwitchChoice::kNone ? weights.CheckAveragesWereUpdated(graph_, frozen_, averages)
-                                          : absl::OkStatus();
+    return absl::OkStatus();
   }
 
   // The placeholders that the outputs need, in the order in which they were asked for.

@@ -83,9 +83,9 @@ void DropBesselFactors(Graph& graph, Value variance) {
   }
 }
 
-bool UseInFusedNorms(Graph& graph, const std::vector<MovingAverage>& averages) {
+std::vector<const Node*> UseInFusedNorms(Graph& graph, const std::vector<MovingAverage>& averages) {
   NodeMap<std::array<const Node*, 3>> stored(graph);
-  bool changed = false;
+  std::vector<const Node*> changed;
   for (const MovingAverage& average : averages) {
     const Value statistic = StatisticBehind(average.statistic);
     if (!statistic || !IsFusedStatistic(statistic)) continue;
@@ -99,7 +99,7 @@ bool UseInFusedNorms(Graph& graph, const std::vector<MovingAverage>& averages) {
     }
     graph.SetAttr(norm, "is_training", false);
     graph.EraseAttr(norm, "exponential_avg_factor");
-    changed = true;
+    changed.push_back(&norm);
   }
   return changed;
 }
@@ -153,17 +153,16 @@ std::vector<MovingAverage> FindMovingAverages(const Graph& graph) {
   return averages;
 }
 
-bool UseMovingAverages(Graph& graph, const std::vector<MovingAverage>& all, Notes& notes) {
+std::vector<const Node*> UseMovingAverages(Graph& graph, const std::vector<MovingAverage>& all) {
   std::vector<MovingAverage> averages = all;
   std::erase_if(averages, [](const MovingAverage& average) { return average.statistic.node->is_removed(); });
-  bool changed = UseInFusedNorms(graph, averages);
+  std::vector<const Node*> changed = UseInFusedNorms(graph, averages);
   for (const MovingAverage& average : averages) {
     const Value statistic = StatisticBehind(average.statistic);
     if (!statistic || IsFusedStatistic(statistic) || !IsReductionWithin(statistic, 2)) continue;
     UseInUnfusedNorm(graph, statistic, average);
-    changed = true;
+    changed.push_back(statistic.node);
   }
-  if (changed) notes.push_back("BatchNorm was built in training mode; it now uses its moving statistics.");
   return changed;
 }
 

@@ -90,6 +90,9 @@ def test_control_flow_is_flattened(quantize, tmp_path, function):
     assert not converted.ops & CALLS and not converted.graph.library.function
     for x in (X, -X):
         assert_close(converted.run({"x": x}, "y"), module.serve(x)["y"])
+    np.save(tmp_path / "x.npy", X[:1])
+    quantize("run", "--in", model, "--data", tmp_path / "x.npy", "--out", tmp_path / "y.npz")
+    assert_close(np.load(tmp_path / "y.npz")["y"], module.serve(X[:1])["y"])
 
 
 def test_inputs_and_outputs_keep_their_keys_and_types(quantize, tmp_path):

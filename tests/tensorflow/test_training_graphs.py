@@ -311,7 +311,22 @@ def with_metrics(images):
     return loss + 1e-3 * tf.add_n([tf.nn.l2_loss(variable) for variable in v1.trainable_variables()])
 
 
-@pytest.mark.parametrize("loss", [loss_by_hand, sigmoid_loss, regression, autoencoder, with_metrics])
+def in_pieces(images):
+    head, truth = tf.identity(plain(images), "answer"), one_hot_labels()
+    boxes = tf.square(tf.sigmoid(head[:, :2]) - truth[:, :2]) + tf.square(tf.exp(head[:, 2:]) - truth[:, 2:])
+    return tf.reduce_sum(boxes)
+
+
+def sampled(images):
+    features, table, bias = plain(images), weight("table", 9, 4), weight("offsets", 9)
+    tf.add(tf.matmul(features, table, transpose_b=True), bias, name="answer")
+    labels = v1.placeholder(tf.int64, [None], name="labels")
+    return tf.reduce_mean(tf.nn.sampled_softmax_loss(table, bias, labels[:, None], features, 3, 9))
+
+
+@pytest.mark.parametrize(
+    "loss", [loss_by_hand, sigmoid_loss, regression, autoencoder, with_metrics, in_pieces, sampled]
+)
 def test_prediction_is_told_from_its_loss(quantize, tmp_path, loss):
     converted = Converted(quantize, train(tmp_path, lambda: loss(placeholder_images())), tmp_path)
     assert (list(converted.inputs), converted.outputs) == (["images"], ["answer"])
@@ -359,6 +374,22 @@ def test_tower_on_placeholders_wins_over_its_copy_on_a_queue(quantize, tmp_path)
 
     converted = Converted(quantize, train(tmp_path, build), tmp_path)
     assert (list(converted.inputs), converted.outputs) == (["images"], ["net_1/answer"])
+
+
+def test_first_device_gets_the_whole_batch(quantize, tmp_path):
+    def network(images):
+        with v1.variable_scope("net", reuse=v1.AUTO_REUSE):
+            return plain(images)
+
+    def build():
+        labels = v1.placeholder(tf.int64, [None], name="labels")
+        logits = [network(share) for share in tf.split(placeholder_images(), 2)]
+        tf.argmax(tf.concat(logits, 0), 1)
+        return sum(map(v1.losses.sparse_softmax_cross_entropy, tf.split(labels, 2), logits))
+
+    converted = Converted(quantize, train(tmp_path, build), tmp_path)
+    assert converted.outputs == ["net/logits"]
+    assert_close(converted.run({"images": IMAGES[:5]}, "net/logits"), predict(tmp_path, network)[:5])
 
 
 def test_statistics_that_were_never_updated_are_refused(quantize, tmp_path):
