@@ -42,7 +42,9 @@ def export(quantize: Path, files: Files) -> None:
 
 def bench(arguments: argparse.Namespace, files: Files, batch: int = 1) -> dict[str, Any]:
     command = [arguments.quantize, "bench", "--json", "--in", files.eightbit, f"--threads={arguments.threads}"]
-    command += [f"--batch={batch}"] + ([f"--isa={arguments.isa}"] if arguments.isa else [])
+    command += [f"--batch={batch}", f"--seconds={2 * SECONDS_PER_TURN}"] + (
+        [f"--isa={arguments.isa}"] if arguments.isa else []
+    )
     report: dict[str, Any] = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     return report
 

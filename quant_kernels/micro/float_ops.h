@@ -50,7 +50,9 @@ QUANTIZE_INLINE void FoldWindow(const WindowArgs<float>& args, const State& firs
 template <class Isa>
 [[gnu::flatten]] void MaxFloatWindow(const WindowArgs<float>& args) {
   using Floats = typename Isa::Floats;
-  const auto fold = [](Floats& largest, Floats x) { largest = x != x ? x : Isa::Max(x, largest); };
+  // Only NaN fails the comparison, and once taken it stays.
+  const Floats lowest = Isa::Splat(-__builtin_inff());
+  const auto fold = [&](Floats& largest, Floats x) { largest = x >= lowest ? Isa::Max(x, largest) : x; };
   FoldWindow<Isa>(args, Isa::Splat(args.floor), fold, [](Floats largest) { return largest; });
 }
 

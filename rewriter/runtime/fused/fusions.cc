@@ -45,8 +45,8 @@ Pair SamplingOf(const Step* reader, Value value) {
     return {1, 1};
   }
   const Sliding& s = layer->sliding;
-  if (s.window.size != Pair{1, 1} || s.window.padding == Padding::kExplicit || s.margins != Margins{} || s.in_blocks ||
-      (s.shifts && s.window.strides[0] > 2)) {
+  if (s.window.size != Pair{1, 1} || s.window.padding == Padding::kExplicit || s.margins != Margins{} ||
+      s.crops != Margins{} || s.in_blocks || (s.shifts && s.window.strides[0] > 2)) {
     return {1, 1};
   }
   return {s.window.strides[0] * s.subsampling[0], s.window.strides[1] * s.subsampling[1]};
@@ -61,7 +61,7 @@ StepPtr SkipUnreadPixels(LayerStep& layer, const std::vector<Step*>& readers) {
     return nullptr;
   }
   for (Step* reader : readers) static_cast<LayerStep*>(reader)->sliding = Sliding();
-  layer.sliding.subsampling = sampling;
+  for (const int axis : {0, 1}) layer.sliding.subsampling[axis] *= sampling[axis];
   if (!layer.residual) return nullptr;
   StepPtr thin = NewMaxPool({.subsampling = sampling}, 0);
   Value& residual = layer.inputs[*layer.residual];

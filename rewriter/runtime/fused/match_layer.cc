@@ -106,8 +106,9 @@ bool SumsAreExactInFloat(const LayerStep& layer) {
 
 std::optional<Margins> ReadMargins(const GraphReader& reader, Value value) {
   const Ints m = reader.Indices(value).value_or(Ints());
-  if (m.size() != 4 || std::any_of(m.begin(), m.end(), [](int64_t x) { return x < 0 || x > 1 << 16; }))
+  if (m.size() != 4 || !std::all_of(m.begin(), m.end(), [](int64_t x) { return IsModest(x, 0); })) {
     return std::nullopt;
+  }
   return Margins{{{m[0], m[1]}, {m[2], m[3]}}};
 }
 
@@ -123,8 +124,8 @@ bool FoldBlocks(const GraphReader& reader, const Node& to_space, LayerStep& laye
   const Ints block = reader.Indices(to_batch->input(1)).value_or(Ints());
   const std::optional<Margins> margins = ReadMargins(reader, to_batch->input(2));
   const std::optional<Margins> crops = ReadMargins(reader, to_space.input(2));
-  if (block.size() != 2 || reader.Indices(to_space.input(1)) != block || !margins || !crops ||
-      std::min(block[0], block[1]) < 1 || std::max(block[0], block[1]) > 1 << 16) {
+  if (block.size() != 2 || reader.Indices(to_space.input(1)) != block || !margins || !crops || !IsModest(block[0], 1) ||
+      !IsModest(block[1], 1)) {
     return false;
   }
   sliding.window.dilations = {block[0], block[1]};
@@ -135,15 +136,37 @@ bool FoldBlocks(const GraphReader& reader, const Node& to_space, LayerStep& laye
   return true;
 }
 
+// A StridedSlice that keeps every so many rows and columns, from some first one to the end.
+bool FoldSubsampling(const GraphReader& reader, const Node& slice, LayerStep& layer) {
+  const Ints begin = reader.Indices(slice.input(1)).value_or(Ints()),
+             steps = reader.Indices(slice.input(3)).value_or(Ints());
+  for (const char* mask : {"begin_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"}) {
+    if (slice.attr<int64_t>(mask) != 0) return false;
+  }
+  if (layer.form != Form::kDepthwise || slice.attr<int64_t>("end_mask") != 0b1111 || begin.size() != 4 ||
+      steps.size() != 4 || begin[0] != 0 || begin[3] != 0 || steps[0] != 1 || steps[3] != 1) {
+    return false;
+  }
+  for (const int axis : {0, 1}) {
+    if (!IsModest(begin[1 + axis], 0) || !IsModest(steps[1 + axis], 1)) return false;
+    layer.sliding.crops[axis][0] += begin[1 + axis];
+    layer.sliding.subsampling[axis] = steps[1 + axis];
+  }
+  return true;
+}
+
 // A float layer op with constant weights, without its bias.
 LayerPtr MatchFloatProducts(const GraphReader& reader, Value value) {
+  const Node* slice = reader.Op(value, {"StridedSlice"});
+  if (slice != nullptr) value = slice->input(0);
   const Node* to_space = reader.Op(value, {"BatchToSpaceND"});
-  const Node* node =
-      reader.Op(to_space != nullptr ? to_space->input(0) : value, {"Conv2D", "DepthwiseConv2dNative", "MatMul"});
+  if (to_space != nullptr) value = to_space->input(0);
+  const Node* node = reader.Op(value, {"Conv2D", "DepthwiseConv2dNative", "MatMul"});
   if (node == nullptr || node->input(0).dtype() != DType::kFloat) return nullptr;
   LayerPtr layer = NewLayer(*node, reader.Constant(node->input(1), DType::kFloat));
-  if (layer != nullptr && to_space != nullptr && !FoldBlocks(reader, *to_space, *layer)) return nullptr;
-  return layer;
+  const bool fits = layer != nullptr && (to_space == nullptr || FoldBlocks(reader, *to_space, *layer)) &&
+                    (slice == nullptr || FoldSubsampling(reader, *slice, *layer));
+  return fits ? std::move(layer) : nullptr;
 }
 
 // A float depthwise op on centred codes and whole weights that span at most 256 values.

@@ -7,9 +7,6 @@
 namespace quantize::fused {
 namespace {
 
-// Keeps every product of sizes, strides and margins far inside int64.
-constexpr int64_t kLargestStep = 1 << 16;
-
 std::optional<kernels::WindowAxis> PlaceAxis(const Sliding& sliding, int axis, int64_t size) {
   const Window& window = sliding.window;
   const int64_t padded = size + sliding.margins[axis][0] + sliding.margins[axis][1];
@@ -39,7 +36,7 @@ std::optional<Padded> MatchPadded(const GraphReader& reader, Value value) {
   const Ints p = reader.Indices(pad->input(1)).value_or(Ints());
   const Tensor* fill = reader.Constant(pad->input(2));
   if (!image || p.size() != 8 || (p[0] | p[1] | p[6] | p[7]) != 0 ||
-      std::any_of(p.begin(), p.end(), [](int64_t margin) { return margin < 0 || margin > kLargestStep; }) ||
+      std::any_of(p.begin(), p.end(), [](int64_t margin) { return !IsModest(margin, 0); }) ||
       (pad->Is("PadV2") && (fill == nullptr || fill->size() != 1))) {
     return std::nullopt;
   }
@@ -51,7 +48,7 @@ std::optional<Sliding> Sliding::Of(const Node& node) {
   if (!window.ok() || window->layout != Layout::kNhwc) return std::nullopt;
   for (const auto& pair :
        {window->size, window->strides, window->dilations, window->explicit_padding[0], window->explicit_padding[1]}) {
-    if (std::max(pair[0], pair[1]) > kLargestStep) return std::nullopt;
+    if (!IsModest(pair[0], 0) || !IsModest(pair[1], 0)) return std::nullopt;
   }
   return Sliding{*window};
 }

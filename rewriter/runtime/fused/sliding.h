@@ -12,6 +12,9 @@ namespace quantize::fused {
 // Before and after the rows, then the columns.
 using Margins = std::array<std::array<int64_t, 2>, 2>;
 
+// The bound on window parameters, which keeps their products far inside int64.
+inline bool IsModest(int64_t value, int64_t least) { return value >= least && value <= 1 << 16; }
+
 // An image with constant margins around it.
 struct Padded {
   Value image;

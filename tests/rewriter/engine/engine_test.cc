@@ -105,6 +105,14 @@ const Case kRecipes[] = {
            .Finish(r.Op("BatchToSpaceND", {r.Depthwise(blocks, 3, 1, "VALID"), block, r.Indices({3, 0, 0, 1}, {2, 2})}))
            .value;
      }},
+    {"UnequalStrides", "quantize, depthwise 3x3/4, conv 1x1",
+     [](Recipes& r) {
+       const Value sum = r.Op("StridedSlice",
+                              {r.Depthwise(r.D(r.InputCodes(kImage)), 3), r.Indices({0, 1, 2, 0}, {4}),
+                               r.Indices({0, 0, 0, 0}, {4}), r.Indices({1, 2, 1, 1}, {4})},
+                              {{"T", DType::kFloat}, {"Index", DType::kInt32}, {"end_mask", int64_t{15}}});
+       return r.Finish(r.Conv(r.Finish(sum), 1, 5, 2)).value;
+     }},
     {"AveragePool", "quantize, depthwise 3x3/2",
      [](Recipes& r) {
        return r.Tail(r.Depthwise(r.D(r.InputCodes(kImage)), 3, 2), r.Const(r.Random({1, 5, 5, 1}, 1, 9, 0.001f))).value;
