@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "passes/qat/qat.h"
 #include "passes/quantize.h"
 
 namespace quantize::cli {
@@ -13,6 +14,8 @@ struct Arguments {
   std::string in;
   std::string out;
   QuantizeOptions options;
+  // Only what `options` has no field for.
+  QatOptions qat;
   Preprocessing preprocessing;
 
   std::string calibration;

@@ -155,6 +155,25 @@ void AddConvertFlags(CLI::App& app, Arguments& arguments) {
   AddRunFlags(app, arguments);
 }
 
+void AddQatFlags(CLI::App& app, Arguments& arguments) {
+  QatOptions& qat = arguments.qat;
+  app.add_option("--out", arguments.out, "The folder to write the graph and its checkpoint to")->type_name("DIR");
+  app.option_defaults()->group("Training");
+  app.add_option("--calibration", arguments.calibration, "Samples that the ranges start from")->type_name("DATA");
+  app.add_option("--weight-bits", qat.weight_bits, "8 by default")->check(CLI::Range(2, 8));
+  app.add_flag("--per-tensor-weights", qat.per_tensor_weights, "One range per layer, with BatchNorm folded in");
+  app.add_option("--quant-delay", qat.quant_delay, "Train in float for this many steps first")->type_name("STEPS");
+  app.add_option_function<int64_t>(
+         "--freeze-bn-delay", [&qat](int64_t steps) { qat.freeze_bn_delay = steps; },
+         "Freeze BatchNorm's statistics after this many steps")
+      ->type_name("STEPS");
+  app.add_option("--include", qat.include, "Quantize only the layers with these names")->type_name("GLOB");
+  app.add_option("--keep-float", qat.keep_float, "Keep the nodes with these names in float")->type_name("GLOB");
+  AddModelFlags(app, arguments);
+  AddImageFlags(app, arguments);
+  AddRunFlags(app, arguments);
+}
+
 void AddRunCommandFlags(CLI::App& app, Arguments& arguments) {
   app.add_option("--data", arguments.data, "Samples: .npy, .npz or a folder")->type_name("DATA");
   app.add_option("--out", arguments.out, "The .npz file to write, with an array for each output")->type_name("FILE");
@@ -207,6 +226,7 @@ struct Subcommand {
 };
 
 constexpr Subcommand kSubcommands[] = {
+    {"qat", "Rewrite a training graph for quantization-aware training", AddQatFlags, QatCommand},
     {"run", "Compute a model's outputs for samples", AddRunCommandFlags, RunCommand},
     {"verify", "Compare a quantized graph with its float source", AddVerifyFlags, VerifyCommand},
     {"bench", "Time a model", AddBenchFlags, BenchCommand},

@@ -8,6 +8,7 @@
 #include "passes/inference/requests.h"
 #include "passes/inference/scopes.h"
 #include "passes/inference/steps.h"
+#include "passes/inference/training_aids.h"
 #include "passes/inference/weights.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
@@ -54,12 +55,14 @@ class Converter {
     RETURN_IF_ERROR(VerifyGraph(graph_));
     graph_.SetInputs({});
     graph_.SetOutputs({});
+    notes_ = model_.notes;
     ASSIGN_OR_RETURN(requests_, Requests::For(model_, options_, notes_));
     std::vector<Value> declared = MarkedOutputs(graph_);
     // A graph that this library wrote is in inference form, and the engine looks for its nodes just as they are.
     const bool is_finished = !declared.empty() && NodesWhere(graph_, IsVariable).empty();
     for (const Node* result : NormalizeEndpoints(graph_)) declared.push_back(result->output());
     const std::vector<const Node*> tips = FindTips(graph_);
+    BypassTrainingAids(graph_);
     InlineCalls(graph_);
     if (!options_.inputs.empty() || !options_.set_values.empty() || !is_finished) InferTypesWherePossible(graph_);
     RETURN_IF_ERROR(ApplyRequests(declared));
@@ -140,6 +143,7 @@ class Converter {
       notes_.push_back("BatchNorm was built in training mode; it now uses its moving statistics.");
     }
     ASSIGN_OR_RETURN(frozen_, weights.Freeze(graph_, notes_));
+    DropUntrainedQuantizers(graph_, notes_);
     return by_user == SwitchChoice::kNone ? weights.CheckAveragesWereUpdated(graph_, frozen_, averages)
                                           : absl::OkStatus();
   }

@@ -44,7 +44,7 @@ class TextDiagnostics : public google::protobuf::io::ErrorCollector {
     const std::vector<absl::string_view> parts = absl::StrSplit(message, '"');
     if (parts.size() < 4 || notes_.size() >= kMostNotes || parts[3] == last_field_) return;
     last_field_ = std::string(parts[3]);
-    notes_.push_back(absl::StrFormat("line %d: skipped the unknown field '%s'", Number(line), last_field_));
+    notes_.push_back(absl::StrFormat("Skipped the unknown field '%s' in line %d.", last_field_, Number(line)));
   }
 
   const absl::Status& error() const { return error_; }
@@ -64,7 +64,8 @@ absl::Status ParseMessage(const Outline& outline, Message& message, std::vector<
     if (message.ParseFromZeroCopyStream(&stream)) return absl::OkStatus();
     return InvalidArgument("it is damaged or no TensorFlow graph; copy it again in binary mode, or export it again");
   }
-  if (outline.title_lines > 0) notes.push_back(absl::StrCat("skipped the title above line ", outline.title_lines + 1));
+  if (outline.title_lines > 0)
+    notes.push_back(absl::StrCat("Skipped the title above line ", outline.title_lines + 1, "."));
   TextDiagnostics diagnostics(outline, notes);
   TextFormat::Parser parser;
   parser.RecordErrorsTo(&diagnostics);
@@ -116,8 +117,8 @@ absl::StatusOr<MetaGraph> ParseMetaGraph(absl::string_view bytes) {
   schema::MetaGraphDef proto;
   RETURN_IF_ERROR(ParseContainer(outline, proto, result.notes));
   if (proto.graph_def().node().empty()) {
-    return InvalidArgument("it holds no nodes%s; name a GraphDef, a MetaGraphDef or a SavedModel",
-                           result.notes.empty() ? "" : " (" + result.notes.front() + ")");
+    return InvalidArgument("it holds no nodes; name a GraphDef, a MetaGraphDef or a SavedModel.%s",
+                           result.notes.empty() ? "" : " " + result.notes.front());
   }
   ASSIGN_OR_RETURN(result.graph, DecodeGraph(*proto.mutable_graph_def()));
   result.meta = DecodeMetaInfo(proto);

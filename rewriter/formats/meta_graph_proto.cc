@@ -109,6 +109,7 @@ void EncodeMetaInfo(const MetaInfo& meta, schema::MetaGraphDef& proto) {
   if (!meta.saver) return;
   schema::SaverDef& saver = *proto.mutable_saver_def();
   saver.ParseFromString(meta.saver->extra_fields);
+  if (meta.saver->extra_fields.empty()) saver.set_version(schema::V2);
   saver.set_filename_tensor_name(meta.saver->filename_tensor_name);
   saver.set_save_tensor_name(meta.saver->save_tensor_name);
   saver.set_restore_op_name(meta.saver->restore_op_name);

@@ -6,45 +6,12 @@
 #include "absl/strings/str_split.h"
 #include "rewriter/formats/checkpoint/slice.h"
 #include "rewriter/formats/files.h"
+#include "rewriter/formats/restorations.h"
 
 namespace quantize {
 namespace {
 
 namespace fs = std::filesystem;
-
-// What a node of a saver's restore op assigns to a variable.
-struct Restoration {
-  const Node* step;
-  const Node* variable;
-  VariableSource source;
-};
-
-Value SkipIdentities(Value value, const Graph& graph) {
-  for (int i = 0; i < graph.size() && value && value.node->IsAnyOf({"Identity", "Cast"}); ++i) {
-    value = value.node->input(0);
-  }
-  return value;
-}
-
-std::string StringAt(Value value, int index) {
-  const Tensor* strings = value.constant();
-  const bool exists = strings != nullptr && strings->dtype() == DType::kString && index < strings->size();
-  return exists ? strings->data<std::string>()[index] : "";
-}
-
-std::vector<Restoration> FindAssignments(const Graph& graph) {
-  std::vector<Restoration> found;
-  for (const Node* node : graph.nodes()) {
-    if (!node->IsAnyOf({"Assign", "AssignVariableOp"})) continue;
-    const Value variable = SkipIdentities(node->input(0), graph);
-    const Value restored = SkipIdentities(node->input(1), graph);
-    if (!variable || !restored || !restored.node->IsAnyOf({"RestoreV2", "RestoreSlice", "Restore"})) continue;
-    VariableSource source{StringAt(restored.node->input(1), restored.port),
-                          StringAt(restored.node->input(2), restored.port)};
-    if (!source.key.empty()) found.push_back({node, variable.node, std::move(source)});
-  }
-  return found;
-}
 
 // A body whose first nodes are the arguments. It is faithful for ops with one output or one list of them, as savers
 // use.
@@ -61,15 +28,16 @@ absl::StatusOr<Graph> BodyOf(const Function& function) {
 }
 
 // TensorFlow 2 restores a SavedModel's variables in a function that is handed all of them.
-absl::StatusOr<std::vector<Restoration>> FindRestorations(const Graph& graph, const Node* restore_op) {
-  std::vector<Restoration> found = FindAssignments(graph);
+absl::StatusOr<std::vector<Restoration>> FindAllRestorations(const Graph& graph, const Node* restore_op) {
+  std::vector<Restoration> found = FindRestorations(graph);
   const FunctionRef* callee = restore_op != nullptr ? restore_op->find_attr<FunctionRef>("f") : nullptr;
   const Function* function = callee != nullptr ? graph.FindFunction(callee->name) : nullptr;
   if (function == nullptr) return found;
   ASSIGN_OR_RETURN(const Graph body, At("function '" + function->name + "'", BodyOf(*function)));
-  for (Restoration& inner : FindAssignments(body)) {
+  for (Restoration& inner : FindRestorations(body)) {
     const Value variable = restore_op->input(inner.variable->id());
-    if (inner.variable->Is("_Arg") && variable) found.push_back({restore_op, variable.node, std::move(inner.source)});
+    if (inner.variable->Is("_Arg") && variable)
+      found.push_back({restore_op, restore_op, variable.node, std::move(inner.source)});
   }
   return found;
 }
@@ -88,7 +56,7 @@ absl::flat_hash_set<const Node*> WithControlAncestors(const Node* node) {
 absl::Status BindVariables(Model& model) {
   const Node* restore_op =
       model.meta.saver ? model.graph.Find(SplitValueName(model.meta.saver->restore_op_name).first) : nullptr;
-  ASSIGN_OR_RETURN(std::vector<Restoration> restorations, FindRestorations(model.graph, restore_op));
+  ASSIGN_OR_RETURN(std::vector<Restoration> restorations, FindAllRestorations(model.graph, restore_op));
   const absl::flat_hash_set<const Node*> own_saver = WithControlAncestors(restore_op);
   // Other savers may warm-start a variable from a key that means something else in the model's own checkpoint.
   const auto rank = [&](const Restoration& r) {

@@ -133,8 +133,8 @@ TEST(GraphIo, TakesTextAsPeopleSaveIt) {
   const std::string clean = *SerializeGraph(*ParseGraph(kGraph));
   const std::pair<std::string, std::vector<std::string>> cases[] = {
       {absl::StrCat("\xef\xbb\xbf# a comment {\r\n", absl::StrReplaceAll(kGraph, {{"\n", "\r\n"}})), {}},
-      {absl::StrCat("My model: final\n\n", kGraph), {"skipped the title above line 3"}},
-      {absl::StrCat(kGraph, "novelty { x: 1 }"), {"line 22: skipped the unknown field 'novelty'"}}};
+      {absl::StrCat("My model: final\n\n", kGraph), {"Skipped the title above line 3."}},
+      {absl::StrCat("version: 0\nnovelty { x: 1 }\n", kGraph), {"Skipped the unknown field 'novelty' in line 2."}}};
   for (const auto& [text, notes] : cases) {
     ASSERT_OK_AND_ASSIGN(const MetaGraph parsed, ParseMetaGraph(text));
     EXPECT_EQ(*SerializeGraph(parsed.graph), clean);

@@ -1,0 +1,1 @@
+quantize_add_library(quantize_qat PUBLIC quantize PRIVATE quantize_simplify)
