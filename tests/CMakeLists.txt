@@ -11,3 +11,6 @@ target_compile_definitions(cli_test PRIVATE QUANTIZE_BINARY="$<TARGET_FILE:quant
 quantize_add_tests(rewriter/ops quantize_ops quantize_runtime quantize_formats)
 target_compile_definitions(ops_test PRIVATE QUANTIZE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 quantize_add_tests(passes/inference quantize_inference quantize_runtime)
+quantize_add_tests(golden quantize::quantize)
+target_compile_definitions(golden_test PRIVATE QUANTIZE_GOLDEN_GRAPHS="${PROJECT_SOURCE_DIR}/golden_graphs")
+quantize_add_tests(graph quantize_graph)

@@ -88,7 +88,14 @@ Pattern Op(OpNames ops, std::vector<Pattern> inputs) {
 }
 
 Pattern Commutative(const OpNames& ops, const Pattern& a, const Pattern& b) {
-  return AnyOf({Op(ops, {a, b}), Op(ops, {b, a})});
+  // `a` goes first in both orders, since `b` may refer to what it captured.
+  return Pattern([ops, a, b](Value value, const Pattern::Rest& rest) {
+    if (!IsResultOf(value, ops) || value.node->num_inputs() != 2) return false;
+    const auto matches_with_a_at = [&](int index) {
+      return a.Matches(value.node->input(index), [&] { return b.Matches(value.node->input(1 - index), rest); });
+    };
+    return matches_with_a_at(0) || matches_with_a_at(1);
+  });
 }
 
 Pattern Add(const Pattern& a, const Pattern& b) { return Commutative({"Add", "AddV2"}, a, b); }

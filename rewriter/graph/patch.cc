@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
 #include "rewriter/graph/traversal.h"
 
 namespace quantize {
@@ -33,6 +34,8 @@ std::vector<const Node*> Sweep(Graph& graph, const Node& start) {
 // Removes `old` if `replacement` took its last reader, keeping the order that control edges imposed.
 void Retire(Graph& graph, const Node& old, const Node& replacement, const std::vector<const Node*>& waiters) {
   if (old.is_removed() || !old.uses().empty() || old.is_graph_output()) return;
+  // A control edge from a Switch stands for neither of its sides.
+  if (!old.control_outputs().empty() && replacement.IsAnyOf({"Switch", "RefSwitch"})) return;
   for (const Node* dependent : std::vector(old.control_outputs())) {
     graph.RemoveControlEdge(old, *dependent);
     if (dependent != &replacement) graph.AddControlEdge(replacement, *dependent);
@@ -104,7 +107,7 @@ std::vector<const Node*> Patch::ApplyTo(Graph& graph) && {
     graph.SetInput(*use.reader, use.index, value);
   }
   // Who must wait for what a replaced node waited for: a new replacement, or else the readers that moved.
-  std::vector<std::vector<const Node*>> waiters;
+  absl::flat_hash_map<const Node*, std::vector<const Node*>> waiters;
   for (const auto& [from, to] : replacements_) {
     std::vector<Use> staged_uses;
     std::vector<const Node*> moved;
@@ -115,11 +118,10 @@ std::vector<const Node*> Patch::ApplyTo(Graph& graph) && {
     }
     graph.ReplaceUses(from, to);
     for (const Use& use : staged_uses) graph.SetInput(*use.reader, use.index, from);
-    waiters.push_back(is_new(*to.node) ? std::vector{to.node} : std::move(moved));
+    if (is_new(*to.node)) moved = {to.node};
+    waiters[from.node].insert(waiters[from.node].end(), moved.begin(), moved.end());
   }
-  for (size_t i = 0; i < replacements_.size(); ++i) {
-    Retire(graph, *replacements_[i].first.node, *replacements_[i].second.node, waiters[i]);
-  }
+  for (const auto& [from, to] : replacements_) Retire(graph, *from.node, *to.node, waiters[from.node]);
   for (const Node* node : dropped) Sweep(graph, *node);
   for (const Node* node : added) Sweep(graph, *node);
 
