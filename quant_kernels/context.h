@@ -41,6 +41,10 @@ class Context {
   const KernelSet& kernels() const { return *kernels_; }
   int threads() const { return static_cast<int>(scratch_.size()); }
 
+  // For what an operator prepares on the calling thread before it splits its work.
+  Buffer& shared_buffer() { return shared_buffer_; }
+  WeightStore& shared_weights() { return shared_weights_; }
+
   // Gives each thread one run of [0, count). `cycles` estimates the whole job; short ones are not worth a hand-off.
   void Split(int64_t count, int64_t cycles, absl::FunctionRef<void(Range, Scratch&)> body);
 
@@ -48,6 +52,8 @@ class Context {
   const KernelSet* kernels_;
   ThreadPool* pool_;
   std::vector<Scratch> scratch_;
+  Buffer shared_buffer_;
+  WeightStore shared_weights_;
 };
 
 }  // namespace quantize::kernels

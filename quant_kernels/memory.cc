@@ -28,6 +28,11 @@ uint8_t* Buffer::Reserve(int64_t bytes) {
   return data();
 }
 
+void WeightStore::Clear() {
+  if (!chunks_.empty()) chunks_.erase(chunks_.begin(), chunks_.end() - 1);
+  used_ = 0;
+}
+
 uint8_t* WeightStore::AllocateBytes(int64_t bytes) {
   bytes = RoundUp(bytes, kCacheLine);
   if (chunks_.empty() || used_ + bytes > chunks_.back().size()) {

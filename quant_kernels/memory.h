@@ -40,6 +40,9 @@ class WeightStore {
     return reinterpret_cast<T*>(AllocateBytes(count * static_cast<int64_t>(sizeof(T))));
   }
 
+  // Ends all allocations, and keeps memory for the next ones.
+  void Clear();
+
  private:
   uint8_t* AllocateBytes(int64_t bytes);
 

@@ -228,6 +228,28 @@ void AveragePool(Context& context, const float* input, const ImageShape& shape, 
   Pool(context, context.kernels().mean_float_window, input, shape, window, 0.0f, output);
 }
 
+void MultiplyMatrices(Context& context, const float* a, Matrices a_shape, const float* b, int64_t columns,
+                      bool transposed, float* output) {
+  const int64_t depth = a_shape.columns, size = depth * columns;
+  for (int64_t group = 0; group < a_shape.groups; ++group) {
+    const float* weights = b + group * size;
+    if (transposed) {
+      auto* upright = reinterpret_cast<float*>(context.shared_buffer().Reserve(size * int64_t{sizeof(float)}));
+      for (int64_t k = 0; k < depth; ++k) {
+        for (int64_t c = 0; c < columns; ++c) upright[k * columns + c] = weights[c * depth + k];
+      }
+      weights = upright;
+    }
+    context.shared_weights().Clear();
+    const LayerSpec spec = {
+        .input_channels = depth, .output_channels = columns, .float_weights = std::span(weights, size)};
+    PackConvolution(context.kernels(), spec, context.shared_weights())
+        ->Run(context, {.input_shape = {a_shape.rows, 1, 1, depth},
+                        .input = a + group * a_shape.rows * depth,
+                        .output = output + group * a_shape.rows * columns});
+  }
+}
+
 void PadImages(Context& context, const uint8_t* input, const ImageShape& shape, const Window& window, uint8_t pad_code,
                uint8_t* output) {
   const int64_t height = shape.height + window.rows.pad_before + window.rows.pad_after;

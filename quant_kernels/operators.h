@@ -69,6 +69,10 @@ void MaxPool(Context& context, const float* input, const ImageShape& shape, cons
 // The mean, summed in double precision, of what each window holds of the image.
 void AveragePool(Context& context, const float* input, const ImageShape& shape, const Window& window, float* output);
 
+// Multiplies each matrix of `a` by its matrix of `b`, which gives `columns` columns and may be stored transposed.
+void MultiplyMatrices(Context& context, const float* a, Matrices a_shape, const float* b, int64_t columns,
+                      bool transposed, float* output);
+
 // Surrounds each image with the window's padding.
 void PadImages(Context& context, const uint8_t* input, const ImageShape& shape, const Window& window, uint8_t pad_code,
                uint8_t* output);

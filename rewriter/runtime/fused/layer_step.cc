@@ -44,7 +44,9 @@ std::optional<Dims> LayerStep::Infer(Views in) const {
   return dims;
 }
 
-int64_t LayerStep::MultiplyAdds(const View& out) const { return out.size() / channels() * weights.size(); }
+int64_t LayerStep::MultiplyAdds(Views /*in*/, const View& out) const {
+  return out.size() / channels() * weights.size();
+}
 
 void LayerStep::Prepare(const kernels::KernelSet& kernels, kernels::WeightStore& store) {
   const Window& window = sliding.window;

@@ -12,7 +12,7 @@ class LayerStep final : public Step {
 
   std::string kind() const override;
   std::optional<Dims> Infer(Views in) const override;
-  int64_t MultiplyAdds(const View& out) const override;
+  int64_t MultiplyAdds(Views in, const View& out) const override;
   void Prepare(const kernels::KernelSet& kernels, kernels::WeightStore& store) override;
   void Run(kernels::Context& context, Views in, const View& out) const override;
   bool WritesStrided() const override { return true; }

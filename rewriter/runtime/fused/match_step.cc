@@ -159,8 +159,18 @@ StepPtr MatchPeaks(const GraphReader& reader, Value value) {
                  NewPeaks(*reduction, abs != nullptr, floored->constant->floats()[0]));
 }
 
+StepPtr MatchFloatMatMul(const Node& node) {
+  const Dims &a = node.input(0).shape().dims(), &b = node.input(1).shape().dims();
+  if (node.attr<bool>("adj_x") || node.input(0).dtype() != DType::kFloat || node.input(1).dtype() != DType::kFloat ||
+      a.size() < 3 || a.size() != b.size() || !std::equal(a.begin(), a.end() - 2, b.begin())) {
+    return nullptr;
+  }
+  return Reading(node.inputs(), NewFloatMatMul(node.attr<bool>("adj_y")));
+}
+
 StepPtr MatchFloats(const GraphReader& reader, Value value) {
   if (StepPtr layer = MatchLayerFloats(reader, value)) return layer;
+  if (const Node* product = reader.Op(value, {"BatchMatMul", "BatchMatMulV2"})) return MatchFloatMatMul(*product);
   if (const Node* pool = reader.Op(value, {"MaxPool", "AvgPool", "Mean"})) return MatchFloatPool(reader, *pool);
   if (const std::optional<ScaledCodes> codes = reader.Dequantized(value)) {
     return Reading({codes->codes}, NewDequantize(codes->scale));

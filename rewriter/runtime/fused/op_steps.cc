@@ -191,6 +191,30 @@ class Binary final : public Step {
   CodeRange range_;
 };
 
+class FloatMatMul final : public Step {
+ public:
+  explicit FloatMatMul(bool transposed) : transposed_(transposed) {}
+  std::string kind() const override { return "float matmul"; }
+
+  std::optional<Dims> Infer(Views in) const override {
+    Dims a = in[0]->dims, b = in[1]->dims;
+    if (a.size() < 3 || a.size() != b.size()) return std::nullopt;
+    if (transposed_) std::swap(b.end()[-2], b.back());
+    if (!std::equal(a.begin(), a.end() - 2, b.begin()) || a.back() != b.end()[-2]) return std::nullopt;
+    a.back() = b.back();
+    return a;
+  }
+  int64_t MultiplyAdds(Views in, const View& out) const override { return out.size() * in[0]->dims.back(); }
+  void Run(Context& context, Views in, const View& out) const override {
+    const kernels::Matrices shape = {out.Count(0, out.rank() - 2), out.dims.end()[-2], in[0]->dims.back()};
+    kernels::MultiplyMatrices(context, in[0]->floats(), shape, in[1]->floats(), out.dims.back(), transposed_,
+                              out.floats());
+  }
+
+ private:
+  bool transposed_;
+};
+
 class Concat final : public Step {
  public:
   Concat(int64_t axis, std::vector<std::optional<kernels::CodeTable>> tables)
@@ -359,6 +383,8 @@ StepPtr NewFloatAveragePool(Sliding sliding) {
 }
 
 StepPtr NewFloatMean(Reduction reduction) { return std::make_unique<FloatMean>(std::move(reduction)); }
+
+StepPtr NewFloatMatMul(bool transpose_second) { return std::make_unique<FloatMatMul>(transpose_second); }
 
 StepPtr NewPad(Margins margins, uint8_t pad_code) {
   return std::make_unique<WindowStep>("pad", Sliding{.margins = margins},

@@ -50,6 +50,8 @@ StepPtr NewMaxPool(Sliding sliding, uint8_t pad_code);
 StepPtr NewFloatMaxPool(Sliding sliding, float pad_value);
 StepPtr NewFloatAveragePool(Sliding sliding);
 StepPtr NewFloatMean(Reduction reduction);
+// Two stacks of as many float matrices.
+StepPtr NewFloatMatMul(bool transpose_second);
 StepPtr NewPad(Margins margins, uint8_t pad_code);
 // The first input of a node that only changes its shape or type; `others` are the node's constant inputs.
 StepPtr NewAlias(const Node& node, std::vector<Tensor> others);

@@ -143,7 +143,7 @@ void Region::RunSlices(kernels::Range samples, Machine::Worker& worker, Frame& f
         const kernels::Stopwatch stopwatch;
         step.Run(worker.context, frame.operands, out);
         rows[i].seconds += stopwatch.seconds();
-        rows[i].multiply_adds += step.MultiplyAdds(out);
+        rows[i].multiply_adds += step.MultiplyAdds(frame.operands, out);
       }
       if (wiring_.watched[wiring_.SlotOfStep(i)]) {
         watcher(step.output,

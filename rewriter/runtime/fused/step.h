@@ -40,7 +40,7 @@ class Step {
   virtual std::optional<Dims> Infer(Views in) const = 0;
   // Whether a slice of the first axis of the output depends only on the same slice of the inputs.
   virtual bool IsPerSample(Views in) const;
-  virtual int64_t MultiplyAdds(const View& /*out*/) const { return 0; }
+  virtual int64_t MultiplyAdds(Views /*in*/, const View& /*out*/) const { return 0; }
   virtual void Prepare(const kernels::KernelSet& /*kernels*/, kernels::WeightStore& /*store*/) {}
   virtual void Run(kernels::Context& context, Views in, const View& out) const = 0;
 

@@ -173,6 +173,11 @@ const Case kRecipes[] = {
        return r.Op("RealDiv", {r.Op("Sub", {r.Biased(gated), r.Const(r.Random({41, 21}, 0, 9))}),
                                r.Const(r.Random({1, 1, 1, 21}, 1, 9))});
      }},
+    {"FloatAttention", "float matmul, float matmul",
+     [](Recipes& r) {
+       const Value x = r.Input({-1, 2, 3, 5});
+       return r.Op("BatchMatMulV2", {r.Op("BatchMatMulV2", {x, x}, {{"T", DType::kFloat}, {"adj_y", true}}), x});
+     }},
     {"FloatPools", "float max pool, float average pool",
      [](Recipes& r) {
        const Attrs size = {{"T", DType::kFloat}, {"ksize", Ints{1, 3, 2, 1}}};
