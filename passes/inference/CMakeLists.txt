@@ -1,1 +1,1 @@
-quantize_add_library(quantize_inference PUBLIC quantize_pass quantize_formats PRIVATE quantize_runtime)
+quantize_add_library(quantize_inference PUBLIC quantize_pass quantize_formats PRIVATE quantize_runtime quantize_samples)

@@ -1,9 +1,10 @@
 // Fresh moving statistics are 0 and 1 whatever the weights, and activations then vanish or explode with depth. One run
 // of a copy of the graph, in which each BatchNorm computes its statistics from the batch, gives values that fit.
 #include "passes/inference/data_flow.h"
-#include "passes/inference/random_tensor.h"
 #include "passes/inference/scopes.h"
 #include "passes/inference/steps.h"
+#include "passes/samples/batches.h"
+#include "passes/samples/synthetic.h"
 #include "rewriter/graph/matcher.h"
 #include "rewriter/ops/ops.h"
 #include "rewriter/runtime/executor.h"
@@ -61,25 +62,11 @@ std::vector<Value> MeasureInPlace(Graph& graph, const Norm& norm, const Node& me
   return {replace(mean, center), replace(variance, average(squares))};
 }
 
-absl::StatusOr<std::vector<Tensor>> NoiseBatch(const Graph& graph) {
-  constexpr int64_t kSamples = 8;
-  constexpr int64_t kFreeSize = 64;
-  std::vector<Tensor> batch;
-  for (const Node* input : graph.inputs()) {
-    const TensorType& type = input->output().type();
-    if (!type.shape.has_rank() || SizeOf(type.dtype) == 0) {
-      return InvalidArgument("no samples can be made up for the input '%s'; give --input-shape or --calibration",
-                             input->name());
-    }
-    Dims dims = type.shape.dims();
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      if (dims[axis] == kUnknownDim) dims[axis] = axis == 0 ? kSamples : kFreeSize;
-    }
-    const double bound = type.dtype == DType::kUint8 ? 256 : IsFloating(type.dtype) ? 1 : 2;
-    batch.push_back(
-        RandomUniformTensor(dims, IsFloating(type.dtype) ? -bound : 0, bound, batch.size()).CastTo(type.dtype));
-  }
-  return batch;
+absl::StatusOr<std::vector<Tensor>> SyntheticBatch(const Graph& graph) {
+  constexpr int64_t kSamples = 16;
+  ASSIGN_OR_RETURN(const std::unique_ptr<Dataset> data, SyntheticDataset(graph, kSamples));
+  ASSIGN_OR_RETURN(Batch batch, ReadBatch(graph, *data, 0, kSamples));
+  return std::move(batch.feeds);
 }
 
 }  // namespace
@@ -103,13 +90,13 @@ absl::Status SettleStatistics(Graph& graph, const std::vector<std::string>& vari
   }
   if (options.fetches.empty()) return absl::OkStatus();
   RETURN_IF_ERROR(InferTypes(copy));
-  ASSIGN_OR_RETURN(const std::vector<Tensor> batch, source ? source(graph) : NoiseBatch(graph));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> batch, source ? source(graph) : SyntheticBatch(graph));
   ASSIGN_OR_RETURN(const std::unique_ptr<Executor> executor, CreateReferenceExecutor(copy, options));
   ASSIGN_OR_RETURN(const std::vector<Tensor> measured, executor->Run(batch));
   for (size_t i = 0; i < measured.size(); ++i)
     MakeConst(graph, *graph.Find(options.fetches[i].node->name()), measured[i]);
   notes.push_back(absl::StrFormat("Settled the statistics of %d BatchNorms on %s.", measured.size() / 2,
-                                  source ? "one batch of the samples" : "seeded noise"));
+                                  source ? "one batch of the samples" : "synthetic samples"));
   return absl::OkStatus();
 }
 

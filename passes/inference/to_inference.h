@@ -24,7 +24,7 @@ struct InferenceOptions {
   bool use_ema = false;
   // Evaluates the graph's initializers with a fixed seed, and reads no checkpoint.
   bool random_weights = false;
-  // What random weights settle their moving statistics on. By default, seeded noise.
+  // What random weights settle their moving statistics on. By default, synthetic samples.
   BatchSource settling_batch;
 
   std::string signature;

@@ -2,8 +2,9 @@
 
 #include <cmath>
 
+#include "absl/strings/strip.h"
 #include "passes/inference/data_flow.h"
-#include "passes/inference/random_tensor.h"
+#include "rewriter/ops/ops.h"
 
 namespace quantize::inference {
 namespace {
@@ -13,16 +14,24 @@ constexpr int64_t kMostElements = int64_t{1} << 31;
 
 bool IsAffordable(const Shape& shape) { return shape.is_static() && shape.num_elements() < kMostElements; }
 
-std::optional<Tensor> Draw(const Node& node) {
-  const bool is_uniform = node.op().ends_with("Uniform") || node.op().ends_with("UniformV2");
-  const bool is_normal = node.op().ends_with("Normal") || node.op().ends_with("NormalV2");
-  if (!IsRandom(node) || !(is_uniform || is_normal)) return std::nullopt;
-  const std::optional<Tensor> shape = Evaluator().Find(node.input(0));
-  if (!shape || !IsAffordable(shape->ToInts())) return std::nullopt;
-  const double limit = node.op().find("Truncated") != std::string::npos ? 2 : INFINITY;
-  const Tensor drawn = is_uniform ? RandomUniformTensor(shape->ToInts(), 0, 1, node.id())
-                                  : RandomNormalTensor(shape->ToInts(), limit, node.id());
-  return drawn.CastTo(node.attr<DType>("dtype", DType::kFloat));
+// The reference evaluation seeds a random op by the name of its node.
+std::optional<Tensor> Draw(const std::string& name, std::string op, const Dims& dims) {
+  if (!IsAffordable(dims)) return std::nullopt;
+  const Node shape({"shape", "Const", ConstAttrs(Tensor::Vector(dims))}, {});
+  const Node random({name, std::move(op), {{"dtype", DType::kFloat}, {"T", DType::kInt64}}}, {shape.output()});
+  const absl::StatusOr<std::vector<Tensor>> drawn = Evaluate(random, {shape.output().constant(), 1});
+  return drawn.ok() ? std::optional((*drawn)[0]) : std::nullopt;
+}
+
+std::optional<Tensor> DrawForInitializer(const Node& node) {
+  const std::optional<Tensor> shape = IsRandom(node) ? Evaluator().Find(node.input(0)) : std::nullopt;
+  absl::string_view op = node.op();
+  absl::ConsumePrefix(&op, "Stateless");
+  absl::ConsumeSuffix(&op, "V2");
+  const std::optional<Tensor> drawn =
+      shape ? Draw(node.name(), op == "RandomNormal" ? "RandomStandardNormal" : std::string(op), shape->ToInts())
+            : std::nullopt;
+  return drawn ? std::optional(drawn->CastTo(node.attr<DType>("dtype", DType::kFloat))) : std::nullopt;
 }
 
 // Each variable becomes an Identity of the first value that is assigned to it.
@@ -164,8 +173,11 @@ absl::StatusOr<Tensor> Weights::Invent(const Node& variable) {
   }
   if (kind_ == Kind::kZero || !IsFloating(dtype) || shape.num_elements() == 0) return Tensor(dtype, shape.dims());
   if (shape.rank() < 2) return Filled(dtype, shape.dims(), IsOffset(variable) ? 0 : 1);
-  const double bound = std::sqrt(3.0 * shape.dim(-1) / shape.num_elements());
-  return RandomUniformTensor(shape.dims(), -bound, bound, variable.id()).CastTo(dtype);
+  Tensor weights =
+      Draw(variable.name(), "RandomStandardNormal", shape.dims()).value_or(Tensor(DType::kFloat, shape.dims()));
+  const float deviation = std::sqrt(static_cast<float>(shape.dim(-1)) / static_cast<float>(shape.num_elements()));
+  for (float& weight : weights.mutable_floats()) weight *= deviation;
+  return weights.CastTo(dtype);
 }
 
 absl::Status Weights::OpenCheckpoint(const Node& variable) {
@@ -185,7 +197,7 @@ absl::Status Weights::OpenCheckpoint(const Node& variable) {
 std::optional<Tensor> Weights::InitialValue(const Node& variable) {
   if (!initial_values_) {
     ReplaceVariablesByInitializers(initializers_);
-    initial_values_.emplace(kind_ == Kind::kRandom ? Evaluator::Source(Draw) : Evaluator::Source());
+    initial_values_.emplace(kind_ == Kind::kRandom ? Evaluator::Source(DrawForInitializer) : Evaluator::Source());
   }
   const Node* initializer = initializers_.Find(variable.name());
   if (initializer == nullptr || !initializer->Is("Identity")) return std::nullopt;

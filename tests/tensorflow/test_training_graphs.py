@@ -439,7 +439,7 @@ def test_random_weights_settle_their_statistics(quantize, tmp_path, fused):
 
     graph = train(tmp_path, build)
     converted = Converted(quantize, graph, tmp_path, "--random-weights", "--outputs", "normalized")
-    images = np.random.RandomState(0).uniform(-1, 1, [20, 8, 8, 3])
+    images = np.random.RandomState(0).uniform(0, 1, [20, 8, 8, 3])
     assert 0.01 < converted.run({"images": images}, "normalized").std() < 2
     first = converted.path.read_bytes()
     assert (
