@@ -9,6 +9,7 @@ namespace {
 
 // Short rows are joined into runs of about this many elements, to fill the vectors.
 constexpr int64_t kRunLength = 256;
+constexpr int64_t kMappedBytes = 4096;
 
 // Calls body(group, rows, scratch) for pieces of the matrices that together cover them.
 void SplitRows(Context& context, Matrices shape, int64_t cycles,
@@ -36,6 +37,17 @@ int64_t RowsPerRun(int64_t rows, int64_t columns) {
 template <class T>
 void Repeat(const T* row, int64_t columns, int64_t times, T* to) {
   for (int64_t i = 0; i < times; ++i) std::copy_n(row, columns, to + i * columns);
+}
+
+// Rows of a small power of two in length are copied without a call each.
+template <int64_t kColumns = 1>
+void SpreadRows(const uint8_t* from, int64_t rows, int64_t columns, uint8_t* to, int64_t stride) {
+  constexpr bool kFixed = kColumns <= 32;
+  if constexpr (kFixed) {
+    if (columns != kColumns) return SpreadRows<2 * kColumns>(from, rows, columns, to, stride);
+  }
+  for (int64_t row = 0; row < rows; ++row)
+    std::memcpy(to + row * stride, from + row * columns, kFixed ? kColumns : columns);
 }
 
 // An axis of a broadcast, with each operand's step along it.
@@ -184,13 +196,22 @@ void SumRows(Context& context, const uint8_t* input, int zero_point, Matrices sh
 void MapCodes(Context& context, const uint8_t* input, int64_t rows, int64_t columns, const CodeTable* table,
               uint8_t* output, int64_t output_stride) {
   if (columns == 0) return;
-  context.Split(rows, rows * columns / 32, [&](Range part, Scratch&) {
-    const int64_t run = output_stride == columns ? part.size() : 1;
+  context.Split(rows, rows * columns / 32, [&](Range part, Scratch& scratch) {
+    const bool dense = output_stride == columns;
+    const int64_t run = dense ? part.size() : DivideUp(kMappedBytes, columns);
     for (int64_t row = part.begin; row < part.end; row += run) {
+      const int64_t count = std::min(run, part.end - row);
+      const uint8_t* from = input + row * columns;
+      uint8_t* to = output + row * output_stride;
       if (table != nullptr) {
-        context.kernels().lookup(input + row * columns, run * columns, table->data(), output + row * output_stride);
-      } else {
-        std::memcpy(output + row * output_stride, input + row * columns, run * columns);
+        uint8_t* mapped = dense ? to : scratch.staging.Reserve(count * columns);
+        context.kernels().lookup(from, count * columns, table->data(), mapped);
+        from = mapped;
+      }
+      if (!dense) {
+        SpreadRows(from, count, columns, to, output_stride);
+      } else if (from != to) {
+        std::memcpy(to, from, count * columns);
       }
     }
   });

@@ -85,6 +85,8 @@ Ints Inverse(const Ints& permutation) {
 
 Size SizeBuilder::Dim(Value x, int axis) {
   if (x.shape().dim(axis) != kUnknownDim) return x.shape().dim(axis);
+  // Measuring the codes spares the engine their float form.
+  if (x.node->Is("Dequantize")) x = x.node->input(0);
   auto found = std::find_if(shapes_.begin(), shapes_.end(), [&](const auto& entry) { return entry.first == x; });
   if (found == shapes_.end()) {
     found = shapes_.emplace(found, x, patch_.Typed(x.dtype(), "Shape", {x}, {{"out_type", DType::kInt32}}));

@@ -1,6 +1,7 @@
 #include "rewriter/runtime/fused/float_chain.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "quant_kernels/float_chain.h"
 
@@ -52,6 +53,13 @@ class FloatChain final : public Step {
       if (relu->Is("Relu6")) links_.insert(links_.begin(), {FloatOp::kAtMost, 0, 6});
       links_.insert(links_.begin(), {FloatOp::kAtLeast, 0, 0});
       inputs[0] = relu->input(0);
+      return true;
+    }
+    const std::optional<WithConstant> bounded = reader.SplitConstant(reader.Op(inputs[0], {"Maximum", "Minimum"}));
+    if (bounded && bounded->constant->rank() == 0 && !std::isnan(bounded->constant->floats()[0])) {
+      const FloatOp op = inputs[0].node->Is("Maximum") ? FloatOp::kAtLeast : FloatOp::kAtMost;
+      links_.insert(links_.begin(), {op, 0, bounded->constant->floats()[0]});
+      inputs[0] = bounded->operand;
       return true;
     }
     const Node* node = reader.Op(inputs[0], {"Add", "AddV2", "BiasAdd", "Mul", "Sub", "RealDiv"});

@@ -5,6 +5,19 @@
 #include "absl/strings/str_cat.h"
 
 namespace quantize::fused {
+namespace {
+
+bool AddMargins(const View& amounts, Margins& margins) {
+  if (amounts.dims != Dims{2, 2}) return false;
+  for (int i = 0; i < 4; ++i) {
+    const int32_t amount = reinterpret_cast<const int32_t*>(amounts.data)[i];
+    if (!IsModest(amount, 0)) return false;
+    margins[i / 2][i % 2] += amount;
+  }
+  return true;
+}
+
+}  // namespace
 
 std::string LayerStep::kind() const {
   const Window& window = sliding.window;
@@ -24,6 +37,19 @@ int LayerStep::AddInput(Value value) {
   return static_cast<int>(inputs.size()) - 1;
 }
 
+std::optional<kernels::Window> LayerStep::Place(Views in) const {
+  Sliding placed = sliding;
+  if (block_margins &&
+      !(AddMargins(*in[*block_margins], placed.margins) && AddMargins(*in[*block_crops], placed.crops))) {
+    return std::nullopt;
+  }
+  return placed.Place(AsImages(in[0]->dims));
+}
+
+bool LayerStep::IsPerSample(Views in) const {
+  return !in[0]->constant && !(residual && in[*residual]->constant) && !(peak && in[*peak]->constant);
+}
+
 bool LayerStep::PeakFits(const View& peaks, int64_t batch) const {
   if (peaks.rank() != rank() || peaks.dims[0] != batch) return false;
   return peaks.size() == batch ||
@@ -33,7 +59,7 @@ bool LayerStep::PeakFits(const View& peaks, int64_t batch) const {
 std::optional<Dims> LayerStep::Infer(Views in) const {
   if (in[0]->rank() != rank() || in[0]->dims.back() != spec.input_channels) return std::nullopt;
   const kernels::ImageShape image = AsImages(in[0]->dims);
-  const std::optional<kernels::Window> window = sliding.Place(image);
+  const std::optional<kernels::Window> window = Place(in);
   if (!window) return std::nullopt;
   const kernels::ImageShape out = window->OutputShape(image, channels());
   const Dims dims = rank() == 2 ? Dims{out.batch, out.channels} : Dims{out.batch, out.height, out.width, out.channels};
@@ -69,7 +95,7 @@ void LayerStep::Prepare(const kernels::KernelSet& kernels, kernels::WeightStore&
 void LayerStep::Run(kernels::Context& context, Views in, const View& out) const {
   const kernels::ImageShape image = AsImages(in[0]->dims);
   kernels::LayerCall call = {.input_shape = image,
-                             .window = *sliding.Place(image),
+                             .window = *Place(in),
                              .input = in[0]->data,
                              .output = out.data,
                              .output_pixel_stride = out.row_stride,

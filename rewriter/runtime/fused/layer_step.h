@@ -12,6 +12,7 @@ class LayerStep final : public Step {
 
   std::string kind() const override;
   std::optional<Dims> Infer(Views in) const override;
+  bool IsPerSample(Views in) const override;
   int64_t MultiplyAdds(Views in, const View& out) const override;
   void Prepare(const kernels::KernelSet& kernels, kernels::WeightStore& store) override;
   void Run(kernels::Context& context, Views in, const View& out) const override;
@@ -34,8 +35,11 @@ class LayerStep final : public Step {
   std::optional<Tensor> scale_map;
   // Indices of further inputs: a tensor to add, and a scale for each sample or for each sample and channel.
   std::optional<int> residual, peak;
+  // And the paddings of a SpaceToBatchND and the crops of a BatchToSpaceND, which the graph may compute.
+  std::optional<int> block_margins, block_crops;
 
  private:
+  std::optional<kernels::Window> Place(Views in) const;
   bool PeakFits(const View& peaks, int64_t batch) const;
 
   std::unique_ptr<kernels::Layer> packed_;

@@ -41,6 +41,7 @@ class Planner {
     for (int slot = 0; slot < wiring_.input_count; ++slot) {
       if (inputs[slot].size() == 0 || inputs[slot].dtype() != wiring_.values[slot].dtype()) return false;
       views_[slot] = {.dims = inputs[slot].dims(), .constant = wiring_.constant[slot]};
+      if (IsParameter(inputs[slot].dtype())) views_[slot].data = const_cast<uint8_t*>(inputs[slot].data<uint8_t>());
     }
     for (size_t i = 0; i < wiring_.steps.size(); ++i) {
       const std::optional<Dims> dims = wiring_.steps[i]->Infer(InputsOf(i));

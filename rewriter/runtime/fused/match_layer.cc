@@ -104,14 +104,6 @@ bool SumsAreExactInFloat(const LayerStep& layer) {
   return 255 * *std::max_element(totals.begin(), totals.end()) <= kExactInFloat;
 }
 
-std::optional<Margins> ReadMargins(const GraphReader& reader, Value value) {
-  const Ints m = reader.Indices(value).value_or(Ints());
-  if (m.size() != 4 || !std::all_of(m.begin(), m.end(), [](int64_t x) { return IsModest(x, 0); })) {
-    return std::nullopt;
-  }
-  return Margins{{{m[0], m[1]}, {m[2], m[3]}}};
-}
-
 // BatchToSpaceND(layer(SpaceToBatchND(x))) is a dilated layer.
 bool FoldBlocks(const GraphReader& reader, const Node& to_space, LayerStep& layer) {
   Sliding& sliding = layer.sliding;
@@ -122,15 +114,13 @@ bool FoldBlocks(const GraphReader& reader, const Node& to_space, LayerStep& laye
     return false;
   }
   const Ints block = reader.Indices(to_batch->input(1)).value_or(Ints());
-  const std::optional<Margins> margins = ReadMargins(reader, to_batch->input(2));
-  const std::optional<Margins> crops = ReadMargins(reader, to_space.input(2));
-  if (block.size() != 2 || reader.Indices(to_space.input(1)) != block || !margins || !crops || !IsModest(block[0], 1) ||
-      !IsModest(block[1], 1)) {
+  if (block.size() != 2 || reader.Indices(to_space.input(1)) != block || !IsModest(block[0], 1) ||
+      !IsModest(block[1], 1) || !IsParameter(to_batch->input(2).dtype()) || !IsParameter(to_space.input(2).dtype())) {
     return false;
   }
   sliding.window.dilations = {block[0], block[1]};
-  sliding.margins = *margins;
-  sliding.crops = *crops;
+  layer.block_margins = layer.AddInput(to_batch->input(2));
+  layer.block_crops = layer.AddInput(to_space.input(2));
   sliding.in_blocks = true;
   layer.inputs[0] = to_batch->input(0);
   return true;

@@ -18,11 +18,14 @@ StepPtr Reading(std::vector<Value> inputs, StepPtr step) {
   return step;
 }
 
+// A shape to try a reduction on before the real one is known. An unknown rank is taken to be an image's.
+Dims TrialDims(Value value) { return Dims(value.shape().has_rank() ? value.shape().rank() : 4, 2); }
+
 std::optional<Reduction> MatchReduction(const GraphReader& reader, const Node* node) {
   const std::optional<Ints> axes = node != nullptr ? reader.Indices(node->input(1)) : std::nullopt;
-  if (!axes || !node->input(0).shape().has_rank()) return std::nullopt;
+  if (!axes) return std::nullopt;
   const Reduction reduction = {*axes, node->attr<bool>("keep_dims")};
-  if (!reduction.Split(Dims(node->input(0).shape().rank(), 1))) return std::nullopt;
+  if (!reduction.Split(TrialDims(node->input(0)))) return std::nullopt;
   return reduction;
 }
 
@@ -136,7 +139,7 @@ StepPtr MatchFloatPool(const GraphReader& reader, const Node& pool) {
   }
   // The kernel's vectors run along the last axis, so that one must stay.
   const std::optional<Reduction> reduction = MatchReduction(reader, &pool);
-  if (!reduction || reduction->Split(Dims(pool.input(0).shape().rank(), 2))->columns == 1) return nullptr;
+  if (!reduction || reduction->Split(TrialDims(pool.input(0)))->columns == 1) return nullptr;
   return Reading({pool.input(0)}, NewFloatMean(*reduction));
 }
 

@@ -10,6 +10,8 @@
 namespace quantize::fused {
 namespace {
 
+constexpr int64_t kSmallestRecycled = 128 << 10;
+constexpr size_t kMostRecycled = 8;
 // Below this, few steps are divided among threads, if any.
 constexpr int64_t kWorkWorthStandingBy = 4 << 20;
 
@@ -63,6 +65,18 @@ Machine::Machine(const kernels::KernelSet& kernels, int threads)
   for (int i = 0; i < pool.threads(); ++i) solo.push_back({kernels::Context(kernels)});
 }
 
+Tensor Machine::NewTensor(DType dtype, const Dims& dims) {
+  const int64_t bytes = NumElements(dims) * static_cast<int64_t>(SizeOf(dtype));
+  if (bytes < kSmallestRecycled) return Tensor::Uninitialized(dtype, dims);
+  auto free =
+      std::find_if(recycled.begin(), recycled.end(), [](const auto& buffer) { return buffer.use_count() == 1; });
+  if (free == recycled.end()) {
+    if (recycled.size() == kMostRecycled) return Tensor::Uninitialized(dtype, dims);
+    free = recycled.insert(free, std::make_shared<kernels::Buffer>());
+  }
+  return Tensor(dtype, dims, std::shared_ptr<void>(*free, (*free)->Reserve(bytes)));
+}
+
 Region::Region(std::vector<StepPtr> steps, const absl::flat_hash_set<Value>& needed,
                const absl::flat_hash_set<Value>& watched, const GraphReader& reader, Machine& machine)
     : reader_(reader), machine_(machine) {
@@ -76,7 +90,7 @@ Region::Region(std::vector<StepPtr> steps, const absl::flat_hash_set<Value>& nee
   for (int slot = 0; slot < static_cast<int>(wiring_.values.size()); ++slot) {
     const Value value = wiring_.values[slot];
     const bool computed = slot >= wiring_.input_count;
-    wiring_.constant.push_back(!computed && reader.Constant(value) != nullptr);
+    wiring_.constant.push_back(!computed && (reader.Constant(value) != nullptr || IsParameter(value.dtype())));
     wiring_.watched.push_back(computed && watched.contains(value));
     if (computed && needed.contains(value)) wiring_.outputs.push_back(slot);
   }
@@ -98,12 +112,16 @@ std::vector<Value> Region::watched() const {
 }
 
 void Region::Replan(std::span<const Tensor> inputs) {
-  const auto same = [](const Tensor& tensor, const std::pair<DType, Dims>& planned) {
-    return tensor.dtype() == planned.first && tensor.dims() == planned.second;
+  const auto same = [](const Tensor& input, const Tensor& planned) {
+    return input.dtype() == planned.dtype() && input.dims() == planned.dims() &&
+           (!IsParameter(input.dtype()) || input == planned);
   };
   if (std::equal(inputs.begin(), inputs.end(), planned_inputs_.begin(), planned_inputs_.end(), same)) return;
   planned_inputs_.clear();
-  for (const Tensor& input : inputs) planned_inputs_.emplace_back(input.dtype(), input.dims());
+  for (const Tensor& input : inputs) {
+    planned_inputs_.push_back(IsParameter(input.dtype()) ? input.Clone()
+                                                         : Tensor(input.dtype(), input.dims(), nullptr));
+  }
   layout_ = PlanMemory(wiring_, inputs);
   if (!layout_) return;
   Frame frame;
@@ -162,7 +180,7 @@ absl::StatusOr<std::vector<Tensor>> Region::Run(std::span<const Tensor> inputs, 
   for (const int slot : wiring_.outputs) {
     const MemoryLayout::Slot& place = layout_->slots[slot];
     Tensor& owner = tensors_[place.owner];
-    if (owner.size() == 0) owner = Tensor::Uninitialized(wiring_.values[slot].dtype(), place.dims);
+    if (owner.size() == 0) owner = machine_.NewTensor(wiring_.values[slot].dtype(), place.dims);
     results.push_back(owner.Reshaped(place.dims));
   }
 

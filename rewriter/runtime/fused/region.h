@@ -20,6 +20,10 @@ struct Machine {
 
   Machine(const kernels::KernelSet& kernels, int threads);
 
+  // Large tensors get memory that earlier ones have given up, since fresh pages cost more than most steps.
+  Tensor NewTensor(DType dtype, const Dims& dims);
+
+  std::vector<std::shared_ptr<kernels::Buffer>> recycled;
   kernels::ThreadPool pool;
   kernels::WeightStore weights;
   // Divides each step among the threads.
@@ -63,7 +67,8 @@ class Region {
   const GraphReader& reader_;
   Machine& machine_;
   Wiring wiring_;
-  std::vector<std::pair<DType, Dims>> planned_inputs_;
+  // Only parameters have elements.
+  std::vector<Tensor> planned_inputs_;
   std::optional<MemoryLayout> layout_;
   std::vector<Frame> frames_;
   // While running: for each slot that owns an input or output, that tensor.

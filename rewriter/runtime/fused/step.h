@@ -18,7 +18,7 @@ struct View {
   uint8_t* data = nullptr;
   // Elements from one row of the last axis to the next, if the tensor lies within a wider one; else 0.
   int64_t row_stride = 0;
-  // The same for every sample of a batch.
+  // The same for every sample of a batch. An int32 input counts as such, and has its data when shapes are inferred.
   bool constant = false;
 
   int rank() const { return static_cast<int>(dims.size()); }
@@ -59,6 +59,9 @@ using StepPtr = std::unique_ptr<Step>;
 
 // With this port, a Value names codes that steps exchange and that no node computes.
 inline constexpr int kSparePort = -1;
+
+// Steps read int32 values only as parameters that shapes depend on.
+inline bool IsParameter(DType dtype) { return dtype == DType::kInt32; }
 
 int64_t ElementBytes(Value value);
 

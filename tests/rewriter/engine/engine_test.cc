@@ -105,6 +105,19 @@ const Case kRecipes[] = {
            .Finish(r.Op("BatchToSpaceND", {r.Depthwise(blocks, 3, 1, "VALID"), block, r.Indices({3, 0, 0, 1}, {2, 2})}))
            .value;
      }},
+    {"ComputedBlocks", "quantize, depthwise 3x3",
+     [](Recipes& r) {
+       const Codes x = r.InputCodes(kImage);
+       const Attrs ints = {{"T", DType::kInt32}};
+       const Value size = r.Op("Size", {r.graph.inputs()[0]->output()});
+       const Value odd =
+           r.Op("FloorMod", {r.Op("FloorDiv", {size, r.Indices({1080}, {})}, ints), r.Indices({2}, {})}, ints);
+       const Value margins = r.Op(
+           "Add", {r.Indices({2, 2, 2, 3}, {2, 2}), r.Op("Mul", {odd, r.Indices({2, 0, 0, 0}, {2, 2})}, ints)}, ints);
+       const Value block = r.Indices({2, 2}, {2});
+       const Value sum = r.Depthwise(r.Op("SpaceToBatchND", {r.D(x), block, margins}), 3, 1, "VALID");
+       return r.Finish(r.Op("BatchToSpaceND", {sum, block, margins})).value;
+     }},
     {"UnequalStrides", "quantize, depthwise 3x3/4, conv 1x1",
      [](Recipes& r) {
        const Value sum = r.Op("StridedSlice",
@@ -170,8 +183,9 @@ const Case kRecipes[] = {
        const Value swish =
            r.Op("Mul", {r.Op("Mul", {x, r.Op("Relu6", {r.Op("Add", {r.Scalar(3), x})})}), r.Scalar(0.17f)});
        const Value gated = r.Op("Mul", {r.Reduce("Mean", swish, {1, 2}), swish});
-       return r.Op("RealDiv", {r.Op("Sub", {r.Biased(gated), r.Const(r.Random({41, 21}, 0, 9))}),
-                               r.Const(r.Random({1, 1, 1, 21}, 1, 9))});
+       return r.Op("RealDiv",
+                   {r.Op("Sub", {r.Op("Minimum", {r.Scalar(9), r.Biased(gated)}), r.Const(r.Random({41, 21}, 0, 9))}),
+                    r.Const(r.Random({1, 1, 1, 21}, 1, 9))});
      }},
     {"FloatAttention", "float matmul, float matmul",
      [](Recipes& r) {
