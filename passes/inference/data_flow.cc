@@ -25,7 +25,7 @@ Value SkipWhile(Value value, NodePredicate skip) {
 }
 
 void RedefineInPlace(Graph& graph, const Node& node, std::string op, Attrs attrs, std::vector<Value> inputs) {
-  const std::vector<const Node*> controls = node.control_inputs();
+  const std::vector<const Node*> controls(node.control_inputs().begin(), node.control_inputs().end());
   graph.Redefine(node, std::move(op), std::move(attrs), std::move(inputs));
   for (const Node* control : controls) graph.AddControlEdge(*control, node);
 }

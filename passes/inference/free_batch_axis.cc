@@ -74,7 +74,7 @@ class Trial {
   void Unpin(const Node& node, const Node& before) {
     if (node.Is("Squeeze") && node.attr<Ints>("squeeze_dims").empty()) return SpellOutSqueeze(node, before);
     const bool is_reshape = node.Is("Reshape");
-    if (!is_reshape && !node.Is("Conv2DBackpropInput")) return;
+    if (!is_reshape && !(node.Is("Conv2DBackpropInput") && node.num_inputs() == 3)) return;
     const int shape_index = is_reshape ? 1 : 0;
     const Ints dims = KnownElements(node.input(shape_index));
     if (dims.empty() || dims[0] < 0 || dims != KnownElements(before.input(shape_index))) return;
