@@ -104,13 +104,13 @@ void AddFitFlags(CLI::App& app, Arguments& arguments) {
   AddChoice(app, "--effort", fit.effort,
             {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
             "How hard to work on accuracy");
-  AddChoice(app, "--range-method", fit.range_method,
-            {{"auto", RangeMethod::kAuto},
-             {"minmax", RangeMethod::kMinMax},
-             {"mse", RangeMethod::kMse},
-             {"percentile", RangeMethod::kPercentile},
-             {"entropy", RangeMethod::kEntropy}},
-            "How samples become ranges");
+  AddChoice<std::optional<RangeMethod>>(
+      app, "--range-method", fit.range_method,
+      {{"minmax", RangeMethod::kMinMax},
+       {"mse", RangeMethod::kMse},
+       {"percentile", RangeMethod::kPercentile},
+       {"entropy", RangeMethod::kEntropy}},
+      "How samples become ranges; by default, whichever of minmax and mse verifies better");
   const auto leave_out = [&fit](const Strings& names) {
     for (const std::string& name : names) fit.without.insert(RefinementNames().at(name));
   };

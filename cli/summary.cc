@@ -4,6 +4,8 @@
 #include <cstdio>
 #include <map>
 
+#include "absl/strings/str_join.h"
+
 namespace quantize::cli {
 namespace {
 
@@ -82,6 +84,7 @@ void PrintLayers(const Report& report, bool verbose) {
   }
   PrintRows("layers", rows);
   PrintRows("in float", ListFloatNodes(report, verbose));
+  if (!report.refinements.empty()) PrintRows("refined", {absl::StrJoin(report.refinements, ", ")});
 }
 
 void PrintNotes(const std::vector<std::string>& notes) {

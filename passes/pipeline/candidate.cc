@@ -73,6 +73,9 @@ absl::StatusOr<Candidate> BuildCandidate(const Fit& fit, const PlacementOptions&
   ASSIGN_OR_RETURN(candidate.bytes, SerializeGraph(graph, encoding));
   ASSIGN_OR_RETURN(candidate.graph, At("reading the result back", ReadBack(candidate.bytes, graph)));
   candidate.declined = std::move(context.declined);
+  for (const auto& [name, refinement] : RefinementNames()) {
+    if (fit.applied.contains(refinement)) candidate.refinements.push_back(name);
+  }
   return candidate;
 }
 

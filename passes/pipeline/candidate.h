@@ -12,6 +12,7 @@ struct Candidate {
   std::vector<NodeReport> layers;
   std::vector<NodeReport> float_ops;
   std::vector<Remark> declined;
+  std::vector<std::string> refinements;
 };
 
 // The graph for a target, not yet portable or serialized. `description`, if given, gets its layers and remarks.

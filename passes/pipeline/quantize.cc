@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
 #include "passes/pipeline/data_split.h"
-#include "passes/pipeline/guard.h"
+#include "passes/pipeline/search.h"
 #include "passes/quantize/ranges_without_data.h"
+#include "passes/samples/synthetic.h"
 #include "passes/simplify/simplify.h"
 
 namespace quantize {
@@ -15,10 +15,12 @@ namespace {
 
 absl::StatusOr<InferenceGraph> LoadReference(const Model& model, const QuantizeOptions& options) {
   InferenceOptions inference = options.inference;
-  if (options.calibration && !inference.settling_batch) {
+  if (!inference.settling_batch && (options.calibration || !options.input_ranges.empty())) {
     inference.settling_batch = [&](const Graph& graph) -> absl::StatusOr<std::vector<Tensor>> {
       constexpr int64_t kSettlingSamples = 8;
-      ASSIGN_OR_RETURN(const std::unique_ptr<Dataset> data, options.calibration(DataInputsOf(graph)));
+      ASSIGN_OR_RETURN(const std::unique_ptr<Dataset> data,
+                       options.calibration ? options.calibration(DataInputsOf(graph))
+                                           : SyntheticDataset(graph, kSettlingSamples, options.input_ranges));
       ASSIGN_OR_RETURN(Batch batch, ReadBatch(graph, *data, 0, kSettlingSamples));
       return std::move(batch.feeds);
     };
@@ -37,51 +39,6 @@ absl::Status KeepFloat(const Graph& graph, const std::string& pattern, Placement
   }
   if (matched) return absl::OkStatus();
   return InvalidArgument("--keep-float '%s' matches no node; `quantize inspect --graph` lists their names", pattern);
-}
-
-struct Attempt {
-  Fit fit;
-  Judged judged;
-};
-
-absl::StatusOr<Attempt> Try(const Graph& graph, const Calibration& calibration, const FitOptions& fit_options,
-                            const Verifier& verifier, const QuantizeOptions& options) {
-  Attempt attempt;
-  if (options.target == Target::kFloat) {
-    attempt.fit.graph = graph.Clone();
-  } else {
-    ASSIGN_OR_RETURN(attempt.fit, FitPlan(graph, calibration, fit_options));
-  }
-  ASSIGN_OR_RETURN(attempt.judged, BuildAndVerify(attempt.fit, fit_options.placement, verifier, options));
-  return attempt;
-}
-
-// Refinements are fitted on samples and can overfit them, so the held-out ones have the last word: on all of them
-// together, or at best effort on each.
-absl::StatusOr<Attempt> BestAttempt(const Graph& graph, const Calibration& calibration, const Verifier& verifier,
-                                    const QuantizeOptions& options, Report& report) {
-  FitOptions chosen = options.fit;
-  ASSIGN_OR_RETURN(Attempt best, Try(graph, calibration, chosen, verifier, options));
-  if (calibration.tensors.empty() || chosen.effort == Effort::kFast) return best;
-  std::vector<std::vector<std::string>> omissions(chosen.effort == Effort::kBest ? 0 : 1);
-  for (const auto& [name, refinement] : RefinementNames()) {
-    if (chosen.without.contains(refinement)) continue;
-    if (chosen.effort == Effort::kBest) omissions.emplace_back();
-    omissions.back().push_back(name);
-  }
-  for (const std::vector<std::string>& omitted : omissions) {
-    if (omitted.empty()) continue;
-    FitOptions plainer = chosen;
-    for (const std::string& name : omitted) plainer.without.insert(RefinementNames().at(name));
-    ASSIGN_OR_RETURN(Attempt trial, Try(graph, calibration, plainer, verifier, options));
-    const double gain = trial.judged.verification.WorstDb() - best.judged.verification.WorstDb();
-    if (gain <= 0) continue;
-    report.notes.push_back(
-        absl::StrFormat("Left out %s: the result is %.1f dB better without.", absl::StrJoin(omitted, ", "), gain));
-    best = std::move(trial);
-    chosen = std::move(plainer);
-  }
-  return best;
 }
 
 std::string Remedy(const std::vector<LayerHarm>& harm, const QuantizeOptions& options) {
@@ -129,14 +86,18 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
     RETURN_IF_ERROR(KeepFloat(graph, pattern, options.fit.placement));
 
   ASSIGN_OR_RETURN(DataSplit data, OpenData(reference.graph, options));
-  Calibration calibration;
-  if (data.fitting != nullptr && options.target != Target::kFloat) {
-    ASSIGN_OR_RETURN(calibration, CalibrateFor(graph, *data.fitting, options.fit));
+  if (data.fitting == nullptr && !options.input_ranges.empty() && options.target != Target::kFloat) {
+    ASSIGN_OR_RETURN(ActivationRanges estimated,
+                     RangesWithoutData(graph, options.fit.placement, FindBatchNormMoments(reference.graph),
+                                       options.input_ranges, options.fit.run));
+    report.notes.push_back(
+        absl::StrFormat("Estimated %d ranges from --input-range and the BatchNorm statistics.", estimated.size()));
+    options.fit.pinned_ranges.merge(estimated);
   }
   ASSIGN_OR_RETURN(const Verifier verifier,
                    Verifier::Create(reference.graph, std::move(data.judging), options.fit.run));
   reference.graph = Graph();
-  ASSIGN_OR_RETURN(Attempt attempt, BestAttempt(graph, calibration, verifier, options, report));
+  ASSIGN_OR_RETURN(Attempt attempt, BestAttempt(graph, data.fitting.get(), verifier, options));
 
   Judged& result = attempt.judged;
   std::vector<LayerHarm> harm;
@@ -151,6 +112,7 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
     return absl::Status(verdict.code(), absl::StrCat(verdict.message(), Remedy(harm, options)));
   }
 
+  report.refinements = std::move(result.candidate.refinements);
   report.inputs = DescribeInputs(result.candidate.graph);
   report.outputs = DescribeOutputs(result.candidate.graph);
   report.layers = std::move(result.candidate.layers);

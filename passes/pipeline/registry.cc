@@ -21,7 +21,7 @@ struct Step {
 };
 
 absl::Status FakeQuantize(Graph& graph, PassContext&, const PipelineData& data) {
-  FitOptions options = data.fit;
+  FitOptions options = WithoutTrials(data.fit);
   // A second run finds the pinned tensors quantized already, and must change nothing.
   const Placement placement = PlaceQuantizers(graph, options.placement);
   const auto is_quantized = [](const Layer& layer) { return layer.weights.quantizer != nullptr; };

@@ -35,6 +35,8 @@ struct Report {
   std::vector<NodeReport> layers;
   // Float ops between integer layers.
   std::vector<NodeReport> float_ops;
+  // Those that were applied, by name.
+  std::vector<std::string> refinements;
   Verification verification;
 };
 

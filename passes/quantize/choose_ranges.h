@@ -5,21 +5,10 @@
 
 namespace quantize {
 
-enum class RangeMethod {
-  // The least expected error on samples that calibration did not see.
-  kAuto,
-  kMinMax,
-  // These three read histograms.
-  kMse,
-  kPercentile,
-  kEntropy,
-};
+// All but kMinMax read histograms.
+enum class RangeMethod { kMinMax, kMse, kPercentile, kEntropy };
 
-inline bool NeedsHistograms(RangeMethod method) {
-  return method != RangeMethod::kAuto && method != RangeMethod::kMinMax;
-}
-
-// A range for each calibrated site. Only kAuto gives ranges for channels.
-ActivationRanges ChooseRanges(const Placement& placement, const Calibration& calibration, RangeMethod method);
+// A range for each calibrated site, by `method`, and within it a range for each channel.
+ActivationRanges ChooseRanges(const Calibration& calibration, RangeMethod method);
 
 }  // namespace quantize

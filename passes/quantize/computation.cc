@@ -50,6 +50,8 @@ std::optional<Finish> MatchFinish(Value value) {
 // Finds the one tensor of which a value is an elementwise function.
 class TableFinder {
  public:
+  explicit TableFinder(bool allows_vectors) : allows_vectors_(allows_vectors) {}
+
   Value SourceOf(Value value, int depth = 0) {
     if (const auto known = sources_.find(value); known != sources_.end()) return known->second;
     const Value source = Search(value, depth);
@@ -69,7 +71,7 @@ class TableFinder {
     if (depth > kDeepestTable || TraitsOf(node).role != QuantRole::kElementwise || LayerEndingAt(value)) return value;
     Value source;
     for (const Value input : node.inputs()) {
-      if (IsScalarConstant(input)) continue;
+      if (allows_vectors_ ? input.constant() != nullptr : IsScalarConstant(input)) continue;
       const Value origin = SourceOf(input, depth + 1);
       if (input.constant() != nullptr || (source && origin != source)) return value;
       source = origin;
@@ -80,6 +82,7 @@ class TableFinder {
     return finish && finish->input == source ? value : source;
   }
 
+  const bool allows_vectors_;
   absl::flat_hash_map<Value, Value> sources_;
 };
 
@@ -137,7 +140,7 @@ void DescribeCore(Computation& computation) {
 Computation Describe(Value value) {
   Computation computation{.core = value};
   if (value.dtype() != DType::kFloat) return computation;
-  TableFinder tables;
+  TableFinder tables(/*allows_vectors=*/false);
   if (const Value source = tables.SourceOf(value); source != value) {
     computation.kind = Kind::kTable;
     computation.operands = {source};
@@ -152,6 +155,11 @@ Computation Describe(Value value) {
     computation.core = finish->input;
   }
   DescribeCore(computation);
+  // Two branches of one tensor that differ by channel, as in PReLU, would take a rounding for each of their nodes.
+  if (computation.kind == Kind::kAdd || computation.kind == Kind::kMul) {
+    if (TableFinder(/*allows_vectors=*/true).SourceOf(computation.core) != computation.core)
+      computation.kind = Kind::kFloat;
+  }
   std::reverse(computation.nodes.begin(), computation.nodes.end());
   return computation;
 }

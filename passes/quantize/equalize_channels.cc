@@ -10,12 +10,10 @@
 namespace quantize {
 namespace {
 
-double Knob(const char* name, double fallback) { return getenv(name) ? atof(getenv(name)) : fallback; }
-
 // How far each channel could grow and still fit the whole range. A channel that calibration hardly saw active may
 // be louder elsewhere, so the gain is capped, and one that it never saw is left alone.
 std::vector<float> Headroom(const ActivationRange& range) {
-  const auto kMostGain = static_cast<float>(Knob("QG", 16));
+  constexpr float kMostGain = 16;
   std::vector<float> gains;
   for (const Range channel : range.channels) {
     float gain = channel.max > channel.min ? kMostGain : 1;

@@ -5,13 +5,13 @@
 
 #include "passes/quantize/equalize_channels.h"
 #include "passes/quantize/narrow_ranges.h"
+#include "passes/quantize/oversample_inputs.h"
 #include "passes/quantize/round_weights.h"
+#include "passes/samples/workload.h"
 #include "quant_kernels/thread_pool.h"
 
 namespace quantize {
 namespace {
-
-double Knob(const char* name, double fallback) { return getenv(name) ? atof(getenv(name)) : fallback; }
 
 bool Uses(const FitOptions& options, Refinement refinement) {
   const bool reads_rows = refinement == Refinement::kCompensateRounding || refinement == Refinement::kCorrectBias;
@@ -27,7 +27,7 @@ struct RoundingBudget {
 
 RoundingBudget BudgetFor(const Layer& layer, size_t layers, const FitOptions& options) {
   const bool is_best = options.effort == Effort::kBest;
-  const double multiply_adds = (is_best ? 1e12 : Knob("QB", 3e9)) / static_cast<double>(layers);
+  const double multiply_adds = (is_best ? 1e12 : 3e9) / static_cast<double>(layers);
   const double stored_floats = (is_best ? 2e8 : 2e7) / static_cast<double>(layers);
   const auto depth = static_cast<double>(layer.depth());
   const double width =
@@ -85,16 +85,29 @@ bool RoundsOnData(const FitOptions& options) {
 
 const std::map<std::string, Refinement>& RefinementNames() {
   static const auto& names =
-      *new std::map<std::string, Refinement>{{"narrow_ranges", Refinement::kNarrowRanges},
+      *new std::map<std::string, Refinement>{{"clip_ranges", Refinement::kClipRanges},
+                                             {"narrow_ranges", Refinement::kNarrowRanges},
                                              {"equalize_channels", Refinement::kEqualizeChannels},
                                              {"compensate_rounding", Refinement::kCompensateRounding},
-                                             {"correct_bias", Refinement::kCorrectBias}};
+                                             {"correct_bias", Refinement::kCorrectBias},
+                                             {"oversample_inputs", Refinement::kOversampleInputs},
+                                             {"recenter_layers", Refinement::kRecenterLayers}};
   return names;
+}
+
+FitOptions WithoutTrials(FitOptions options) {
+  options.without.insert({Refinement::kClipRanges, Refinement::kOversampleInputs});
+  return options;
 }
 
 absl::StatusOr<Calibration> CalibrateFor(const Graph& graph, const Dataset& data, const FitOptions& options) {
   const Placement placement = PlaceQuantizers(graph, options.placement);
-  CalibrationOptions wanted{.histograms = NeedsHistograms(options.range_method), .run = options.run};
+  // Histograms take a second pass, which default effort affords only for small work.
+  const bool is_small = static_cast<double>(MultiplyAdds(graph)) * static_cast<double>(data.size()) < 2e9;
+  const bool may_clip = Uses(options, Refinement::kClipRanges) &&
+                        (options.effort == Effort::kBest || (options.effort == Effort::kDefault && is_small));
+  CalibrationOptions wanted{
+      .histograms = options.range_method ? options.range_method != RangeMethod::kMinMax : may_clip, .run = options.run};
   if (RoundsOnData(options)) {
     wanted.rows_wanted = [&](const Layer& layer) { return BudgetFor(layer, placement.layers.size(), options).rows; };
   }
@@ -104,19 +117,31 @@ absl::StatusOr<Calibration> CalibrateFor(const Graph& graph, const Dataset& data
 absl::StatusOr<Fit> FitPlan(const Graph& graph, const Calibration& calibration, const FitOptions& options) {
   Fit fit{graph.Clone(), {.weight_bits = options.weight_bits}};
   const Placement placement = PlaceQuantizers(fit.graph, options.placement);
-  fit.ranges = ChooseRanges(placement, calibration, options.range_method);
-  if (Uses(options, Refinement::kNarrowRanges)) RETURN_IF_ERROR(NarrowToVisible(placement, fit.ranges));
+  const bool clips = !options.range_method && Uses(options, Refinement::kClipRanges) && !calibration.histograms.empty();
+  if (clips) fit.applied.insert(Refinement::kClipRanges);
+  fit.ranges =
+      ChooseRanges(calibration, options.range_method.value_or(clips ? RangeMethod::kMse : RangeMethod::kMinMax));
+  if (Uses(options, Refinement::kNarrowRanges)) {
+    ASSIGN_OR_RETURN(const bool narrowed, NarrowToVisible(placement, fit.ranges));
+    if (narrowed) fit.applied.insert(Refinement::kNarrowRanges);
+  }
   RETURN_IF_ERROR(Pin(placement, options.pinned_ranges, fit.ranges));
   ShareRanges(placement, options.pinned_ranges, fit.ranges);
 
   ActivationRanges ranges = fit.ranges;
   InputGains gains;
   if (Uses(options, Refinement::kEqualizeChannels)) {
-    const double weight_noise = Knob("QN", 0.3) * std::pow(4, 8 - options.weight_bits);
+    // Compensated rounding takes away most of the noise of the weights.
+    const double weight_noise = 0.3 * std::pow(4, 8 - options.weight_bits);
     ASSIGN_OR_RETURN(gains, EqualizeChannels(fit.graph, placement, ranges, weight_noise));
+    if (!gains.empty()) fit.applied.insert(Refinement::kEqualizeChannels);
   }
   for (const auto& [name, range] : ranges) fit.plan.ranges[name] = range.whole;
   if (RoundsOnData(options)) RoundAllWeights(calibration, gains, options, fit);
+  for (const Refinement refinement : {Refinement::kCompensateRounding, Refinement::kCorrectBias}) {
+    if (Uses(options, refinement) && !fit.plan.weights.empty()) fit.applied.insert(refinement);
+  }
+  if (Uses(options, Refinement::kOversampleInputs)) RETURN_IF_ERROR(OversampleInputs(fit, options.placement));
   return fit;
 }
 

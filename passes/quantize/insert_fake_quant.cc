@@ -36,10 +36,11 @@ Value QuantizeWeights(Patch& patch, const Dims& dims, const FittedWeights& fitte
 absl::Status QuantizeLayer(Graph& graph, const Layer& layer, const QuantizationPlan& plan) {
   RETURN_IF_ERROR(CheckFinite(*layer.node, *layer.weights.stored));
   const auto found = plan.weights.find(layer.node->name());
-  const FittedWeights fitted =
-      found != plan.weights.end()
-          ? found->second
-          : FittedWeights{*layer.weights.stored, ColumnPeaks(*layer.weights.stored, layer.output_channels())};
+  FittedWeights fitted = found != plan.weights.end() ? found->second : FittedWeights();
+  if (fitted.peaks.empty()) {
+    fitted.weights = *layer.weights.stored;
+    fitted.peaks = ColumnPeaks(fitted.weights, layer.output_channels());
+  }
   Patch patch(*layer.node);
   patch.SetInput(*layer.node, 1, QuantizeWeights(patch, layer.weights.dims, fitted, plan.weight_bits));
   if (!fitted.bias.empty()) {

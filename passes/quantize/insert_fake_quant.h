@@ -8,7 +8,7 @@ namespace quantize {
 // The weights of a layer and its bias, ready to be rounded.
 struct FittedWeights {
   Tensor weights;
-  // The magnitude of the largest code, for each output channel.
+  // The magnitude of the largest code, for each output channel. Empty takes the layer's weights and their whole range.
   std::vector<float> peaks;
   // Empty keeps the layer's own.
   std::vector<float> bias;
@@ -19,7 +19,7 @@ struct QuantizationPlan {
   int weight_bits = 8;
   // A site without a range gets no quantizer, and a layer that reads it finds the range at run time.
   Ranges ranges;
-  // By layer name. A layer that is not listed is rounded to nearest, over its whole range.
+  // By layer name.
   std::map<std::string, FittedWeights> weights;
 };
 

@@ -34,7 +34,8 @@ absl::StatusOr<Range> VisibleRange(const Computation& table, Range input, Range 
 
 }  // namespace
 
-absl::Status NarrowToVisible(const Placement& placement, ActivationRanges& ranges) {
+absl::StatusOr<bool> NarrowToVisible(const Placement& placement, ActivationRanges& ranges) {
+  bool changed = false;
   absl::flat_hash_map<Value, std::vector<const Site*>> tables_on;
   for (const Site& site : placement.sites) {
     if (site.producer.kind == Computation::Kind::kTable && ranges.contains(site.value.name())) {
@@ -54,10 +55,10 @@ absl::Status NarrowToVisible(const Placement& placement, ActivationRanges& range
     }
     const std::vector<const Node*> readers = site.value.readers();
     if (std::all_of(readers.begin(), readers.end(), [&](const Node* reader) { return table_nodes.contains(reader); })) {
-      range->second.whole = visible;
+      changed |= std::exchange(range->second.whole, visible) != visible;
     }
   }
-  return absl::OkStatus();
+  return changed;
 }
 
 }  // namespace quantize

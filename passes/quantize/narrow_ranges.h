@@ -7,6 +7,7 @@ namespace quantize {
 
 // Cuts from the range of a site that only tables read the ends where all their functions are flat, such as everything
 // below -3 before a hard-swish. The codes then resolve the rest more finely.
-absl::Status NarrowToVisible(const Placement& placement, ActivationRanges& ranges);
+// Returns whether any range changed.
+absl::StatusOr<bool> NarrowToVisible(const Placement& placement, ActivationRanges& ranges);
 
 }  // namespace quantize

@@ -20,6 +20,12 @@ bool IsProduct(const Node& node) {
                        "Conv3DBackpropInputV2", "BlockLSTM", "BlockLSTMV2", "LSTMBlockCell", "GRUBlockCell"});
 }
 
+std::vector<const Node*> LayerNodes(const Placement& placement) {
+  std::vector<const Node*> nodes;
+  for (const Layer& layer : placement.layers) nodes.push_back(layer.node);
+  return nodes;
+}
+
 class Placer {
  public:
   Placer(const Graph& graph, const PlacementOptions& options)
@@ -139,16 +145,14 @@ class Placer {
   }
 
   void ListFloatOps() {
-    std::vector<const Node*> layers;
-    for (const Layer& layer : placement_.layers) layers.push_back(layer.node);
-    const NodeSet after_a_layer = Descendants(graph_, layers);
+    const NodeSet after_a_layer = AfterLayers(graph_, placement_);
     for (const Node* node : order_) {
       if (!IsActivationQuantizer(*node)) continue;
       const auto learned = producers_.find(node->input(0));
       if (learned == producers_.end()) continue;
       for (const Node* part : learned->second.nodes) is_integer_[*part] = true;
     }
-    for (const Node* node : AncestorsInOrder(graph_, layers)) {
+    for (const Node* node : AncestorsInOrder(graph_, LayerNodes(placement_))) {
       const OpTraits traits = TraitsOf(*node);
       if (!after_a_layer[*node] || is_integer_[*node] || IsProduct(*node) || traits.control_flow ||
           traits.role == QuantRole::kFakeQuant || node->output().dtype() != DType::kFloat) {
@@ -180,6 +184,10 @@ class Placer {
 
 Placement PlaceQuantizers(const Graph& graph, const PlacementOptions& options) {
   return Placer(graph, options).Place();
+}
+
+NodeSet AfterLayers(const Graph& graph, const Placement& placement) {
+  return Descendants(graph, LayerNodes(placement));
 }
 
 bool IsActivationQuantizer(const Node& node) {

@@ -6,6 +6,7 @@
 
 #include "passes/quantize/computation.h"
 #include "passes/quantize/layer.h"
+#include "rewriter/graph/traversal.h"
 
 namespace quantize {
 
@@ -47,6 +48,9 @@ struct Placement {
 
 // Decides by data flow alone, on a simplified graph with or without learned FakeQuant nodes.
 Placement PlaceQuantizers(const Graph& graph, const PlacementOptions& options = {});
+
+// The integer layers and all that data flows to from them.
+NodeSet AfterLayers(const Graph& graph, const Placement& placement);
 
 // A FakeQuant node on an activation, with a grid of at most 8 bits for the whole tensor.
 bool IsActivationQuantizer(const Node& node);

@@ -57,11 +57,7 @@ absl::StatusOr<ActivationRanges> RangesWithoutData(const Graph& graph, const Pla
   Graph steered = graph.Clone();
   Placement placement = PlaceQuantizers(steered, options);
   NodeSet normalized(steered);
-  NodeSet follows_layer = Descendants(steered, [&] {
-    std::vector<const Node*> layers;
-    for (const Layer& layer : placement.layers) layers.push_back(layer.node);
-    return layers;
-  }());
+  const NodeSet follows_layer = AfterLayers(steered, placement);
   for (const auto& [name, wanted] : moments) {
     const Node* node = steered.Find(name);
     if (node != nullptr && CanNormalize(node->output(), wanted)) normalized[*node] = true;

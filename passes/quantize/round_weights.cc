@@ -7,8 +7,6 @@
 namespace quantize {
 namespace {
 
-double Knob(const char* name, double fallback) { return getenv(name) ? atof(getenv(name)) : fallback; }
-
 using Matrix = Eigen::MatrixXf;
 using RowMatrix = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 using Row = Eigen::Array<float, 1, Eigen::Dynamic>;
@@ -124,9 +122,8 @@ class Rounder {
     Matrix covariance = Matrix::Zero(size, size);
     covariance.selfadjointView<Eigen::Lower>().rankUpdate(samples.transpose());
     // Correlations from few samples are partly chance, so they are trusted less.
-    const auto doubt =
-        static_cast<float>(Knob("QD", 0.1) * static_cast<double>(size) / static_cast<double>(inputs_.rows()));
-    const float floor = static_cast<float>(Knob("QF", 0.003)) * covariance.diagonal().mean();
+    const auto doubt = static_cast<float>(size) / static_cast<float>(inputs_.rows());
+    const float floor = 0.003f * covariance.diagonal().mean();
     covariance.diagonal() = covariance.diagonal().array() * (1 + doubt) + floor;
     const Eigen::LLT<Matrix> cholesky(covariance);
     if (cholesky.info() != Eigen::Success || !(floor > 0) || !std::isfinite(floor)) return Matrix::Identity(size, size);

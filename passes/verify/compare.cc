@@ -15,6 +15,11 @@ struct Energies {
   double signal = 0;
   double noise = 0;
   bool reference_is_finite = true;
+
+  double Db() const {
+    const double db = noise == 0 ? kIdenticalDb : 10 * std::log10(signal / noise);
+    return std::isnan(db) ? -kIdenticalDb : std::clamp(db, -kIdenticalDb, kIdenticalDb);
+  }
 };
 
 Energies Measure(std::span<const Tensor> expected, std::span<const Tensor> actual) {
@@ -30,6 +35,14 @@ Energies Measure(std::span<const Tensor> expected, std::span<const Tensor> actua
     }
   }
   return energies;
+}
+
+double TypicalDb(std::span<const Tensor> expected, std::span<const Tensor> actual) {
+  std::vector<double> each;
+  for (size_t batch = 0; batch < actual.size(); ++batch)
+    each.push_back(Measure(expected.subspan(batch, 1), actual.subspan(batch, 1)).Db());
+  std::sort(each.begin(), each.end());
+  return (each[(each.size() - 1) / 2] + each[each.size() / 2]) / 2;
 }
 
 // Whether the samples' results differ from the first one's by next to nothing.
@@ -77,8 +90,8 @@ Comparison Compare(std::string name, std::span<const Tensor> expected, std::span
   } else if (energies.signal == 0) {
     comparison.unverified = "the float graph gives only zeros on these samples";
   } else {
-    const double db = 10 * std::log10(energies.signal / energies.noise);
-    comparison.sqnr_db = std::isnan(db) ? -kIdenticalDb : std::clamp(db, -kIdenticalDb, kIdenticalDb);
+    comparison.sqnr_db = energies.Db();
+    comparison.typical_db = TypicalDb(expected, actual);
     if (HardlyVaries(expected)) comparison.unverified = "it hardly varies across these samples";
   }
   return comparison;

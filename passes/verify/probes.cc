@@ -17,6 +17,7 @@ void AddFinalSteps(const Output& output, std::vector<Probe>& probes) {
   for (const Node* node = output.value.node;; node = node->input(0).node) {
     const bool rounds = node->Is("Cast") && IsFloating(node->input(0).dtype()) && !IsFloating(node->output().dtype());
     if (rounds || node->IsAnyOf({"Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "ArgMin", "Greater", "GreaterEqual"})) {
+      probes.back().is_squashed = true;
       probes.push_back({absl::StrCat(output.name, " before ", node->op()), node->input(0)});
     } else if (!node->IsAnyOf({"Identity", "StopGradient", "Reshape", "Squeeze", "ExpandDims", "Cast"})) {
       return;

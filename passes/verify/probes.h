@@ -15,6 +15,8 @@ struct Probe {
   // Null for an output that cannot be compared, with the reason in `obstacle`.
   Value value;
   std::string obstacle;
+  // It is the result of a final Softmax or the like, whose input has a probe too.
+  bool is_squashed = false;
 };
 
 // Each output, what enters a final Softmax, Sigmoid or ArgMax, and what enters the first ops that cannot be compared.

@@ -49,7 +49,7 @@ absl::Status Verifier::Expect(const Graph& reference) {
   expected_.clear();
   ExecutorOptions options = settings_.ForExecutor();
   for (const Probe& probe : FindProbes(reference)) {
-    expected_.push_back({probe.name, data_.samples == nullptr ? data_.source : probe.obstacle});
+    expected_.push_back({probe.name, data_.samples == nullptr ? data_.source : probe.obstacle, probe.is_squashed});
     if (expected_.back().obstacle.empty()) options.fetches.push_back(probe.value);
   }
   if (options.fetches.empty()) return absl::OkStatus();
@@ -106,7 +106,9 @@ absl::StatusOr<Verification> Verifier::Check(const Graph& candidate, std::option
   verification.samples = count;
   for (size_t i = 0; i < compared.size(); ++i) {
     const Expectation& expectation = *compared[i].first;
-    verification.comparisons[compared[i].second] = Compare(expectation.name, expectation.batches, results[i]);
+    Comparison& comparison = verification.comparisons[compared[i].second];
+    comparison = Compare(expectation.name, expectation.batches, results[i]);
+    comparison.is_squashed = expectation.is_squashed;
   }
   if (!data_.labels.empty() && !most_samples) {
     Top1& top1 = verification.top1.emplace();

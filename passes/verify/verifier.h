@@ -39,6 +39,7 @@ class Verifier {
   struct Expectation {
     std::string name;
     std::string obstacle;
+    bool is_squashed = false;
     std::vector<Tensor> batches;
   };
 

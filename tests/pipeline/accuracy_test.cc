@@ -28,8 +28,9 @@ TEST(RefinementTest, EqualizationReachesInputFeaturesOfDifferentScale) {
   ScaleSlice(weights, 8, 3, 0, 0.1f);
   n.options.calibration = Network::Source(samples);
   const Value y = n.Conv("y", n.x, weights);
+  n.options.fit.without = {Refinement::kOversampleInputs};
   const double with = n.QuantizedDb(y);
-  n.options.fit.without = {Refinement::kEqualizeChannels};
+  n.options.fit.without.insert(Refinement::kEqualizeChannels);
   EXPECT_GT(with, n.QuantizedDb(y) + 6);
 }
 
@@ -43,7 +44,7 @@ TEST(RefinementTest, EqualizationKeepsTheFloatFunction) {
   const Graph& graph = n.Ending(n.Conv("y", n.Concat("both", gated, n.Op("wave", "Sin", {n.Conv("side", n.x, 2)})), 4));
   const Tensor samples = n.Samples(32);
   ASSERT_OK_AND_ASSIGN(const Calibration calibration, CalibrateFor(graph, *InMemoryDataset({samples}), n.options.fit));
-  ASSERT_OK_AND_ASSIGN(Fit fit, FitPlan(graph, calibration, n.options.fit));
+  ASSERT_OK_AND_ASSIGN(Fit fit, FitPlan(graph, calibration, WithoutTrials(n.options.fit)));
   EXPECT_FALSE(*fit.graph.Find("first")->input(1).constant() == uneven);
 
   n.options.validation = Network::Source(samples);
@@ -55,7 +56,7 @@ TEST(RefinementTest, NarrowingIgnoresWhatHardSwishCannotSee) {
   Network n;
   const Value mostly_negative =
       n.Op("biased", "BiasAdd",
-           {n.Conv("first", n.x, n.Normal({3, 3, 3, 4}, 2)), n.Const(Tensor::Vector<float>({-90, 0, 0, 0}))});
+           {n.Conv("first", n.x, n.Normal({3, 3, 3, 4}, 2)), n.Const(Tensor::Vector<float>({-200, 0, 0, 0}))});
   EXPECT_GT(GainOf(Refinement::kNarrowRanges, n, n.Conv("y", n.HardSwish("swish", mostly_negative), 4)), 3);
 }
 
@@ -72,6 +73,34 @@ TEST(RefinementTest, BiasCorrectionCancelsTheMeanError) {
   n.options.fit.weight_bits = 4;
   const Value offset = n.Op("offset", "Add", {n.Op("small", "Tanh", {n.x}), n.Scalar(3)});
   EXPECT_GT(GainOf(Refinement::kCorrectBias, n, n.Conv("y", offset, 8, 1)), 8);
+}
+
+TEST(RefinementTest, OversamplingResolvesSmallDifferencesInTheInput) {
+  Network n;
+  const Value faint = n.Op("faint", "Mul", {n.x, n.Const(Tensor::Vector<float>({1, 0.02f, 0.02f}))});
+  const Value y = n.Conv("y", n.Op("bent", "Tanh", {faint}), Tensor::Of<float>({1, 1, 3, 1}, {0, 1, -1}));
+  EXPECT_GT(GainOf(Refinement::kOversampleInputs, n, y), 11);
+}
+
+TEST(RefinementTest, RecenteringCancelsTheErrorOfAnEvenBackground) {
+  Network n;
+  // Nearly every pixel is 2, which falls between two codes.
+  const Value background = n.Op("background", "Maximum", {n.x, n.Scalar(2)});
+  const Value axes = n.Const(Tensor::Vector<int32_t>({1, 2}));
+  n.options.fit.pinned_ranges["background"].whole = {0, 2 * 255 / 100.4f};
+  const Value y = n.Op("y", "Mean", {n.Conv("layer", background, Tensor::Of<float>({1, 1, 3, 1}, {1, 1, 1})), axes});
+  EXPECT_GT(GainOf(Refinement::kRecenterLayers, n, y), 10);
+}
+
+TEST(RefinementTest, OneThatHarmsHeldOutSamplesIsLeftOut) {
+  Network n;
+  Tensor misleading = n.Samples(64);
+  ScaleSlice(misleading, 1, 3, 0, 0.1f);
+  n.options.calibration = Network::Source(misleading);
+  n.options.validation = Network::Source(n.Samples(16));
+  ASSERT_OK_AND_ASSIGN(const Quantized result, n.Quantize(n.Conv("y", n.x, 4)));
+  EXPECT_THAT(result.report.refinements, testing::Not(testing::Contains("equalize_channels")));
+  EXPECT_GT(result.report.verification.WorstDb(), 30);
 }
 
 TEST(AccumulatorTest, ATinyChannelWithALargeBiasDoesNotOverflow) {

@@ -58,6 +58,15 @@ TEST(PlacementTest, ListsAnOpWithNoIntegerFormBetweenLayers) {
   EXPECT_THAT(placement.float_ops[0].reason, HasSubstr("no integer form"));
 }
 
+TEST(PlacementTest, RoundsAnActivationWithChannelSlopesOnce) {
+  Network n;
+  const Value first = n.Conv("first", n.x, 4);
+  const Value negative =
+      n.Op("sloped", "Mul", {n.Op("below", "Minimum", {first, n.Scalar(0)}), n.Const(n.Normal({4}))});
+  const Value prelu = n.Op("prelu", "Add", {n.Relu("above", first), negative});
+  EXPECT_THAT(SiteNames(n.Ending(n.Conv("last", prelu, 4))), ElementsAre("x", "prelu"));
+}
+
 TEST(PlacementTest, AddsNothingWhereARangeWasLearned) {
   Network n;
   const Value learned = n.Op("learned", "FakeQuantWithMinMaxArgs", {n.Conv("first", n.x, 4)}, {});

@@ -92,7 +92,7 @@ TEST(CalibrationTest, FeedsAFixedBatchInSlicesAndLeavesItsFillingOut) {
     ASSERT_OK_AND_ASSIGN(const Calibration calibration,
                          CalibrateFor(n->Ending(n->Conv("y", n->x, 4)), *InMemoryDataset({samples}), n->options.fit));
     EXPECT_EQ(calibration.tensors.at("x").positions, 7 * 8 * 8);
-    ranges.push_back(ChooseRanges(PlaceQuantizers(n->model.graph), calibration, RangeMethod::kMse));
+    ranges.push_back(ChooseRanges(calibration, RangeMethod::kMse));
   }
   EXPECT_TRUE(ranges[0] == ranges[1]);
 }

@@ -1,0 +1,116 @@
+#include "passes/pipeline/search.h"
+
+#include "passes/quantize/recenter_layers.h"
+
+namespace quantize {
+namespace {
+
+// Refinements that are put to the test together, and the gain  that they must show.
+struct Stage {
+  std::vector<Refinement> refinements;
+  double margin_db = 0;
+};
+
+// The largest source of error comes first, since it would hide the gain from the others.
+std::vector<Stage> Stages(Effort effort) {
+  // Oversampling makes the graph a little slower, so it has to pay.
+  const Stage oversample = {{Refinement::kOversampleInputs}, 1};
+  // What clipping loses is rare, and a few samples may not show it.
+  const Stage clip = {{Refinement::kClipRanges}, 0.5};
+  if (effort != Effort::kBest) {
+    return {oversample,
+            {{Refinement::kNarrowRanges, Refinement::kEqualizeChannels}},
+            clip,
+            {{Refinement::kCorrectBias, Refinement::kCompensateRounding}}};
+  }
+  return {oversample, {{Refinement::kNarrowRanges}},    {{Refinement::kEqualizeChannels}},
+          clip,       {{Refinement::kCorrectBias}},     {{Refinement::kCompensateRounding}},
+          oversample, {{Refinement::kEqualizeChannels}}};
+}
+
+bool IsBetter(const Verification& a, const Verification& b, double margin_db) {
+  // With nothing to compare, a refinement that costs nothing is trusted.
+  if (!a.Score() || !b.Score()) return margin_db == 0;
+  return *a.Score() >= *b.Score() + margin_db;
+}
+
+class Search {
+ public:
+  Search(const Verifier& verifier, const QuantizeOptions& options) : verifier_(verifier), options_(options) {}
+
+  // Takes `fit` if it is the first, or better than the best so far.
+  absl::StatusOr<bool> Offer(Fit fit, double margin_db = 0) {
+    if (best_ && fit.applied == best_->fit.applied) return false;
+    ASSIGN_OR_RETURN(Judged judged, BuildAndVerify(fit, options_.fit.placement, verifier_, options_));
+    if (best_ && !IsBetter(judged.verification, best_->judged.verification, margin_db)) return false;
+    best_ = {std::move(fit), std::move(judged)};
+    return true;
+  }
+
+  // Starts with no refinement, and adds each stage that helps.
+  absl::Status Refine(const Graph& graph, const Calibration& calibration) {
+    FitOptions chosen = options_.fit;
+    for (const auto& [name, refinement] : RefinementNames()) chosen.without.insert(refinement);
+    ASSIGN_OR_RETURN(Fit plain, FitPlan(graph, calibration, chosen));
+    RETURN_IF_ERROR(Offer(std::move(plain)).status());
+    const std::vector<Stage> stages = Stages(chosen.effort);
+    int64_t done = 0;
+    for (const Stage& stage : stages) {
+      FitOptions trial = chosen;
+      for (const Refinement refinement : stage.refinements) {
+        if (!options_.fit.without.contains(refinement)) trial.without.erase(refinement);
+      }
+      if (trial.without != chosen.without) {
+        ASSIGN_OR_RETURN(Fit fit, FitPlan(graph, calibration, trial));
+        ASSIGN_OR_RETURN(const bool helps, Offer(std::move(fit), stage.margin_db));
+        if (helps) chosen = std::move(trial);
+      }
+      chosen.run.Report("refining", ++done, static_cast<int64_t>(stages.size()));
+    }
+    return absl::OkStatus();
+  }
+
+  // The corrections hold only while every layer is quantized, so the plan that goes on to the guard is without them.
+  absl::Status Recenter(const Dataset& data) {
+    if (options_.fit.without.contains(Refinement::kRecenterLayers)) return absl::OkStatus();
+    Fit fit = best_->fit.Clone();
+    QuantizationPlan uncorrected = fit.plan;
+    RETURN_IF_ERROR(RecenterLayers(fit, data, options_.fit));
+    RETURN_IF_ERROR(Offer(std::move(fit)).status());
+    best_->fit.plan = std::move(uncorrected);
+    best_->fit.applied.erase(Refinement::kRecenterLayers);
+    return absl::OkStatus();
+  }
+
+  Attempt TakeBest() { return *std::move(best_); }
+
+ private:
+  const Verifier& verifier_;
+  const QuantizeOptions& options_;
+  std::optional<Attempt> best_;
+};
+
+}  // namespace
+
+absl::StatusOr<Attempt> BestAttempt(const Graph& graph, const Dataset* data, const Verifier& verifier,
+                                    const QuantizeOptions& options) {
+  Search search(verifier, options);
+  if (options.target == Target::kFloat) {
+    RETURN_IF_ERROR(search.Offer({graph.Clone()}).status());
+    return search.TakeBest();
+  }
+  Calibration calibration;
+  if (data != nullptr) {
+    ASSIGN_OR_RETURN(calibration, CalibrateFor(graph, *data, options.fit));
+  }
+  if (data == nullptr || options.fit.effort == Effort::kFast) {
+    ASSIGN_OR_RETURN(Fit fit, FitPlan(graph, calibration, WithoutTrials(options.fit)));
+    RETURN_IF_ERROR(search.Offer(std::move(fit)).status());
+  } else {
+    RETURN_IF_ERROR(search.Refine(graph, calibration));
+    RETURN_IF_ERROR(search.Recenter(*data));
+  }
+  return search.TakeBest();
+}
+
+}  // namespace quantize
