@@ -7,7 +7,6 @@
 #include "absl/container/flat_hash_set.h"
 #include "passes/inference/data_flow.h"
 #include "passes/inference/scopes.h"
-#include "passes/qat/quantizers.h"
 #include "passes/qat/towers.h"
 #include "passes/qat/training_graph.h"
 #include "passes/simplify/simplify.h"
@@ -129,8 +128,8 @@ class Planner {
     Graph graph = plan_.inference.graph.Clone();
     for (const WeightSite& site : plan_.weights) {
       const Node& layer = *graph.Find(site.layer->name());
-      Builder builder(graph, layer, "weights_quant");
-      graph.SetInput(layer, 1, RoundOnUnitRange(builder, layer.input(1), site));
+      graph.SetInput(layer, 1,
+                     graph.Add({layer.name() + "/any_grid", "FakeQuantWithMinMaxArgs"}, {layer.input(1)}).output());
     }
     RETURN_IF_ERROR(InferTypes(graph));
     PassContext context;

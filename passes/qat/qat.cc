@@ -39,6 +39,15 @@ std::optional<MetaInfo> FindMetaInfo(const Model& model, const std::optional<fs:
   return std::all_of(nodes.begin(), nodes.end(), is_shared) ? std::optional(std::move(twin->meta)) : std::nullopt;
 }
 
+// TensorFlow 1 recorded shapes for the unused outputs of this op that TensorFlow 2 refuses to import.
+void DropDisputedShapes(Graph& graph) {
+  for (const Node* node : graph.nodes()) {
+    if (!node->op().starts_with("FusedBatchNormGrad")) continue;
+    graph.EraseAttr(*node, "_output_shapes");
+    for (const Use& use : node->uses()) graph.EraseAttr(*use.reader, "_output_shapes");
+  }
+}
+
 absl::StatusOr<std::map<std::string, Tensor>> ReadCheckpoint(const Model& model, const qat::Plan& plan,
                                                              const fs::path& prefix) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Checkpoint> checkpoint, Checkpoint::Open(prefix));
@@ -85,6 +94,7 @@ absl::StatusOr<QatResult> MakeQuantizationAware(const Model& original, const Qat
       if (checkpoint) result.variables[variable.node->name()] = variable.value;
     }
   }
+  DropDisputedShapes(model.graph);
   result.graph = std::move(model.graph);
   if (writes_meta) result.meta = std::move(model.meta);
   return result;

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "passes/inference/data_flow.h"
 #include "passes/inference/training_aids.h"
 
 namespace quantize::qat {
@@ -29,26 +28,6 @@ Ints FirstAxes(size_t count) {
   return axes;
 }
 
-// FakeQuant has its channels on the last axis. `peaks_of` is given the weights in that form, and their shape.
-Value RoundChannelsLast(Builder& builder, Value weights, const WeightSite& site, int bits,
-                        absl::FunctionRef<Value(Value, const Dims&)> peaks_of) {
-  Dims dims = site.dims;
-  if (site.is_depthwise()) dims = {dims[0], dims[1], dims[2] * dims[3]};
-  Ints swap_last_axes = FirstAxes(dims.size());
-  std::swap(swap_last_axes.back(), swap_last_axes[dims.size() - 2]);
-  if (site.is_transposed()) std::swap(dims.back(), dims[dims.size() - 2]);
-  const auto arrange = [&](Value value, const Dims& shape) {
-    if (!site.is_transposed()) return site.is_depthwise() ? builder.Reshape(value, shape) : value;
-    return builder.Float("Transpose", {value, builder.Indices("permutation", swap_last_axes)},
-                         {{"Tperm", DType::kInt32}});
-  };
-  const Value arranged = arrange(weights, dims);
-  const Value peaks = peaks_of(arranged, dims);
-  return arrange(FakeQuant(builder, "FakeQuantWithMinMaxVarsPerChannel",
-                           {arranged, builder.Float("Neg", {peaks}), peaks}, bits, /*narrow_range=*/true),
-                 site.dims);
-}
-
 Value AtLeastSmallest(Builder& builder, Value bound) {
   return builder.Float("Maximum", {bound, builder.Scalar("smallest", kSmallestBound)});
 }
@@ -69,15 +48,22 @@ const Node& Unpack(Builder& builder, Value averages) {
 }  // namespace
 
 Value RoundPerChannel(Builder& builder, const WeightSite& site, int bits) {
-  return RoundChannelsLast(builder, site.weights, site, bits, [&](Value weights, const Dims& dims) {
-    return AtLeastSmallest(builder, builder.Reduce("Max", builder.Float("Abs", {weights}), FirstAxes(dims.size() - 1)));
-  });
-}
-
-Value RoundOnUnitRange(Builder& builder, Value weights, const WeightSite& site) {
-  return RoundChannelsLast(builder, weights, site, 8, [&](Value /*weights*/, const Dims& dims) {
-    return builder.Const("peaks", inference::Filled(DType::kFloat, {dims.back()}, 1));
-  });
+  // FakeQuant has its channels on the last axis.
+  Dims dims = site.dims;
+  if (site.is_depthwise()) dims = {dims[0], dims[1], dims[2] * dims[3]};
+  Ints swap_last_axes = FirstAxes(dims.size());
+  std::swap(swap_last_axes.back(), swap_last_axes[dims.size() - 2]);
+  const auto arrange = [&](Value value, const Dims& shape) {
+    if (!site.is_transposed()) return site.is_depthwise() ? builder.Reshape(value, shape) : value;
+    return builder.Float("Transpose", {value, builder.Indices("permutation", swap_last_axes)},
+                         {{"Tperm", DType::kInt32}});
+  };
+  const Value weights = arrange(site.weights, dims);
+  const Value peaks =
+      AtLeastSmallest(builder, builder.Reduce("Max", builder.Float("Abs", {weights}), FirstAxes(dims.size() - 1)));
+  const Value rounded = FakeQuant(builder, "FakeQuantWithMinMaxVarsPerChannel",
+                                  {weights, builder.Float("Neg", {peaks}), peaks}, bits, /*narrow_range=*/true);
+  return arrange(rounded, site.dims);
 }
 
 Value RoundPerTensor(Builder& builder, const WeightSite& site, Value scale, int bits) {

@@ -12,9 +12,6 @@ namespace quantize::qat {
 // rounding, so export can fold a BatchNorm into the result.
 Value RoundPerChannel(Builder& builder, const WeightSite& site, int bits);
 
-// The same on a constant range, for finding out what export makes of such weights.
-Value RoundOnUnitRange(Builder& builder, Value weights, const WeightSite& site);
-
 // Round(weights * scale) / scale on one asymmetric range. `scale` has one element for each output channel, or is null.
 Value RoundPerTensor(Builder& builder, const WeightSite& site, Value scale, int bits);
 

@@ -58,6 +58,7 @@ absl::StatusOr<std::vector<Grid>> GridsByChannel(const WeightPath& path, int64_t
   ASSIGN_OR_RETURN(const std::vector<Grid> grids, GridsOf(*path.fake_quant));
   std::vector<Grid> by_channel(channels, grids.front());
   if (grids.size() == 1) return by_channel;
+  if (path.rearrangements.empty() && std::ssize(grids) == channels) return grids;
 
   // 0 marks padding.
   Tensor numbers(DType::kFloat, path.stored->dims());

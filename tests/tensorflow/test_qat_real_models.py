@@ -28,7 +28,13 @@ KEYWORDS = {
     "graph, train_op, loss, output, feeds",
     [
         ("trained/fashion_mobilenet_v1/graph.pbtxt", "train_op", "loss", "logits", FASHION),
-        ("trained/fashion_mobilenet_v3/graph.pbtxt", "train_op", None, "logits", {**FASHION, "is_training:0": True}),
+        (
+            "trained/fashion_mobilenet_v3/model.ckpt-2500.meta",
+            "train_op",
+            None,
+            "logits",
+            {**FASHION, "is_training:0": True},
+        ),
         ("corpus/kws_ds_cnn_train/ds_cnn.pbtxt", "train/Adam", "cross_entropy/Mean", "DS-CNN/fc1/BiasAdd", KEYWORDS),
     ],
 )
