@@ -153,6 +153,7 @@ struct KernelSet {
   void (*max_window)(const WindowArgs<uint8_t>& args);
   void (*max_float_window)(const WindowArgs<float>& args);
   void (*mean_float_window)(const WindowArgs<float>& args);
+  void (*mean_float_window_in_double)(const WindowArgs<float>& args);
   // With `b_each`, there is a `b` for each `a`; otherwise one for all.
   void (*combine)(FloatOp op, const float* a, const float* b, bool b_each, int64_t count, float* output);
   void (*sum_columns)(const CodeRows& input, int64_t rows, int64_t columns, float* sums);

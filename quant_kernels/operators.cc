@@ -245,6 +245,27 @@ void MaxPool(Context& context, const float* input, const ImageShape& shape, cons
   Pool(context, context.kernels().max_float_window, input, shape, window, pad_value, output);
 }
 
+void AverageRows(Context& context, const float* input, Matrices shape, float* output) {
+  if (shape.columns > 1) {
+    return Pool(context, context.kernels().mean_float_window_in_double, input,
+                {shape.groups, shape.rows, 1, shape.columns}, {.rows = {shape.rows}}, 0.0f, output);
+  }
+  // Several groups at a time, so that no addition waits for the one before.
+  constexpr int64_t kTogether = 8;
+  context.Split(DivideUp(shape.groups, kTogether), shape.elements(), [&](Range part, Scratch&) {
+    for (int64_t first = part.begin * kTogether; first < part.end * kTogether; first += kTogether) {
+      const auto group = [&](int64_t i) { return std::min(first + i, shape.groups - 1); };
+      double sums[kTogether] = {};
+      for (int64_t row = 0; row < shape.rows; ++row) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < kTogether; ++i) sums[i] += input[group(i) * shape.rows + row];
+      }
+      for (int64_t i = 0; i < kTogether; ++i)
+        output[group(i)] = static_cast<float>(sums[i] / static_cast<double>(shape.rows));
+    }
+  });
+}
+
 void AveragePool(Context& context, const float* input, const ImageShape& shape, const Window& window, float* output) {
   Pool(context, context.kernels().mean_float_window, input, shape, window, 0.0f, output);
 }

@@ -66,7 +66,10 @@ void MaxPool(Context& context, const uint8_t* input, const ImageShape& shape, co
 void MaxPool(Context& context, const float* input, const ImageShape& shape, const Window& window, float pad_value,
              float* output);
 
-// The mean, summed in double precision, of what each window holds of the image.
+// For each group and column, the mean of its rows, summed in order in double precision.
+void AverageRows(Context& context, const float* input, Matrices shape, float* output);
+
+// The mean of what each window holds of the image.
 void AveragePool(Context& context, const float* input, const ImageShape& shape, const Window& window, float* output);
 
 // Multiplies each matrix of `a` by its matrix of `b`, which gives `columns` columns and may be stored transposed.

@@ -56,14 +56,14 @@ template <class Isa>
   FoldWindow<Isa>(args, Isa::Splat(args.floor), fold, [](Floats largest) { return largest; });
 }
 
-template <class Isa>
+template <class Isa, class Sum>
 [[gnu::flatten]] void MeanFloatWindow(const WindowArgs<float>& args) {
   using Floats = typename Isa::Floats;
-  using Doubles = typename VectorOf<double, 2 * Isa::kBytes>::Type;
-  const auto count = static_cast<double>(args.rows * args.columns);
+  using Sums = typename VectorOf<Sum, Isa::kLanes * sizeof(Sum)>::Type;
+  const auto count = static_cast<Sum>(args.rows * args.columns);
   FoldWindow<Isa>(
-      args, Doubles{}, [](Doubles& sum, Floats x) { sum += __builtin_convertvector(x, Doubles); },
-      [&](const Doubles& sum) { return __builtin_convertvector(sum / count, Floats); });
+      args, Sums{}, [](Sums& sum, Floats x) { sum += __builtin_convertvector(x, Sums); },
+      [&](const Sums& sum) { return __builtin_convertvector(sum / count, Floats); });
 }
 
 }  // namespace quantize::kernels

@@ -18,14 +18,13 @@ StepPtr Reading(std::vector<Value> inputs, StepPtr step) {
   return step;
 }
 
-// A shape to try a reduction on before the real one is known. An unknown rank is taken to be an image's.
-Dims TrialDims(Value value) { return Dims(value.shape().has_rank() ? value.shape().rank() : 4, 2); }
-
 std::optional<Reduction> MatchReduction(const GraphReader& reader, const Node* node) {
   const std::optional<Ints> axes = node != nullptr ? reader.Indices(node->input(1)) : std::nullopt;
   if (!axes) return std::nullopt;
   const Reduction reduction = {*axes, node->attr<bool>("keep_dims")};
-  if (!reduction.Split(TrialDims(node->input(0)))) return std::nullopt;
+  // An unknown rank is taken to be an image's, until the step sees the real one.
+  const Shape& shape = node->input(0).shape();
+  if (!reduction.Split(Dims(shape.has_rank() ? shape.rank() : 4, 1))) return std::nullopt;
   return reduction;
 }
 
@@ -137,10 +136,8 @@ StepPtr MatchFloatPool(const GraphReader& reader, const Node& pool) {
     const std::optional<Sliding> sliding = Sliding::Of(pool);
     return sliding ? Reading({pool.input(0)}, NewFloatAveragePool(*sliding)) : nullptr;
   }
-  // The kernel's vectors run along the last axis, so that one must stay.
   const std::optional<Reduction> reduction = MatchReduction(reader, &pool);
-  if (!reduction || reduction->Split(TrialDims(pool.input(0)))->columns == 1) return nullptr;
-  return Reading({pool.input(0)}, NewFloatMean(*reduction));
+  return reduction ? Reading({pool.input(0)}, NewFloatMean(*reduction)) : nullptr;
 }
 
 StepPtr MatchCodes(const GraphReader& reader, Value value) {

@@ -107,9 +107,7 @@ class FloatMean final : public ReducingStep {
   std::string kind() const override { return "float mean"; }
 
   void Run(Context& context, Views in, const View& out) const override {
-    const kernels::Matrices shape = *reduction_.Split(in[0]->dims);
-    kernels::AveragePool(context, in[0]->floats(), {shape.groups, shape.rows, 1, shape.columns}, {.rows = {shape.rows}},
-                         out.floats());
+    kernels::AverageRows(context, in[0]->floats(), *reduction_.Split(in[0]->dims), out.floats());
   }
 };
 

@@ -192,12 +192,13 @@ const Case kRecipes[] = {
        const Value x = r.Input({-1, 2, 3, 5});
        return r.Op("BatchMatMulV2", {r.Op("BatchMatMulV2", {x, x}, {{"T", DType::kFloat}, {"adj_y", true}}), x});
      }},
-    {"FloatPools", "float max pool, float average pool",
+    {"FloatPools", "float max pool, float average pool, float average pool, float mean",
      [](Recipes& r) {
        const Attrs size = {{"T", DType::kFloat}, {"ksize", Ints{1, 3, 2, 1}}};
        const Value padded = r.Op("Pad", {r.Input({-1, 10, 9, 70}), r.Indices({0, 0, 2, 0, 1, 1, 0, 0}, {4, 2})});
-       return r.Op("AvgPool", {r.Op("MaxPool", {padded}, Recipes::Window(2, "VALID", size))},
-                   Recipes::Window(1, "SAME", size));
+       const Value mean = r.Op("AvgPool", {r.Op("MaxPool", {padded}, Recipes::Window(2, "VALID", size))},
+                               Recipes::Window(1, "SAME", size));
+       return r.Reduce("Mean", r.Op("AvgPool", {mean}, Recipes::Window(1, "VALID", size)), {-1}, false);
      }},
     {"LargeEnoughToSlice", "quantize, conv 1x1, depthwise 3x3/2",
      [](Recipes& r) {
