@@ -3,6 +3,7 @@
 // QuantizeAndDequantizeV4  =>  QuantizeAndDequantizeV2   which differs only in its gradient
 // CheckNumericsV2          =>  CheckNumerics
 // NonMaxSuppressionV5      =>  NonMaxSuppressionV4, and GatherV2 for the scores, if it is not soft
+// FusedBatchNorm in training mode gets empty moving statistics, as 1.14 demands, if they have no effect.
 //
 // A node without an equivalent stays, and the file then needs TensorFlow 2.
 
@@ -33,7 +34,19 @@ Outcome ReplaceSuppression(const Node& node, Patch& patch) {
   return simplify::ReplaceWith(patch, node, indices);
 }
 
+Outcome DropMovingStatistics(const Node& norm, Patch& patch) {
+  const bool blends = norm.attr<float>("exponential_avg_factor", 1) != 1 && simplify::UsedPorts(norm) != std::vector{0};
+  if (!norm.attr<bool>("is_training", true) || blends || norm.input(3).shape().num_elements() <= 0) {
+    return Outcome::NoMatch();
+  }
+  const Value empty = patch.Const("empty", Tensor(norm.input(3).dtype(), {0}));
+  patch.SetInput(norm, 3, empty);
+  patch.SetInput(norm, 4, empty);
+  return Outcome::Rewritten();
+}
+
 Outcome Replace(const Node& node, Patch& patch) {
+  if (node.op().starts_with("FusedBatchNorm") && simplify::IsBatchNorm(node)) return DropMovingStatistics(node, patch);
   if (node.Is("NonMaxSuppressionV5")) return ReplaceSuppression(node, patch);
   if (node.IsAnyOf({"QuantizeAndDequantizeV4", "CheckNumericsV2"})) {
     const char* op = node.Is("CheckNumericsV2") ? "CheckNumerics" : "QuantizeAndDequantizeV2";

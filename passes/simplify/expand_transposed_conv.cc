@@ -4,7 +4,8 @@
 // r is thus an ordinary convolution of stride 1 with the taps W[r], W[s + r], ... reversed. W' holds all phases as
 // output channels, DepthToSpace interleaves them (Reshape and Transpose, for unequal strides), and Slice crops.
 //
-// The weights must be constant, which tells a layer from a gradient. Sizes may be unknown.
+// The weights must be constant, which tells a layer from a gradient. Sizes may be unknown. A dilation is
+// handed on to the convolution, and needs stride 1.
 
 #include <algorithm>
 
@@ -34,10 +35,12 @@ struct AxisPlan {
 };
 
 AxisPlan PlanAxis(const Node& node, const Window& window, int axis, SizeBuilder& sizes) {
-  const int64_t width = node.input(1).shape().dim(axis);
+  const int64_t stored_width = node.input(1).shape().dim(axis);
+  const int64_t width = (stored_width - 1) * window.dilations[axis] + 1;
   const int64_t stride = window.strides[axis];
   const Size count = sizes.Dim(node.input(2), axis + 1);
-  AxisPlan plan{.stride = stride, .taps = DivideUp(width, stride)};
+  AxisPlan plan{.stride = stride, .taps = DivideUp(stored_width, stride)};
+  const int64_t reach = DivideUp(width, stride) - 1;
   plan.size = sizes.Element(node.input(0), node.input(0).shape().dim(0) == 2 ? axis : axis + 1);
   if (window.padding == Padding::kExplicit) plan.begin = window.explicit_padding[axis][0];
   if (window.padding == Padding::kSame) {
@@ -47,12 +50,12 @@ AxisPlan PlanAxis(const Node& node, const Window& window, int axis, SizeBuilder&
 
   // Positions that would be cropped whole are not computed. Without SAME, the result may extend past the last tap.
   int64_t skipped = 0;
-  plan.pad_after = window.padding == Padding::kSame ? plan.taps - 1 : DivideUp(width - 1, stride);
+  plan.pad_after = window.padding == Padding::kSame ? reach : DivideUp(width - 1, stride);
   if (count.is_known() && plan.size.is_known()) {
-    skipped = std::min(plan.begin.number / stride, plan.taps - 1);
+    skipped = std::min(plan.begin.number / stride, reach);
     plan.pad_after = std::max<int64_t>(DivideUp(plan.begin.number + plan.size.number, stride) - count.number, 0);
   }
-  plan.pad_before = plan.taps - 1 - skipped;
+  plan.pad_before = reach - skipped;
   plan.positions = sizes.Add(count, plan.pad_after - skipped);
   plan.begin = sizes.Sub(plan.begin, skipped * stride);
   return plan;
@@ -96,8 +99,9 @@ Outcome Expand(const Node& node, Patch& patch) {
   if (!IsConstantWeights(node.input(1)) || filter.num_elements() <= 0) {
     return Outcome::Decline("the weights are not constant");
   }
-  if (window->dilations != Window().dilations || !Compatible(node.output().shape().dim(3), filter.dim(2))) {
-    return Outcome::Decline("it is dilated or grouped");
+  const bool is_dilated = window->dilations != Window().dilations;
+  if ((is_dilated && window->strides != Window().strides) || !Compatible(node.output().shape().dim(3), filter.dim(2))) {
+    return Outcome::Decline("it is grouped, or both dilated and strided");
   }
 
   SizeBuilder sizes(patch);
@@ -106,7 +110,9 @@ Outcome Expand(const Node& node, Patch& patch) {
   const Value padded = AddPad(patch, DType::kFloat, node.input(2),
                               {0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0});
   const Value phases = patch.Float("Conv2D", {padded, AddPhaseFilter(patch, node.input(1), rows, columns)},
-                                   {{"strides", Ints(4, 1)}, {"padding", std::string("VALID")}});
+                                   {{"strides", Ints(4, 1)},
+                                    {"dilations", Ints{1, window->dilations[0], window->dilations[1], 1}},
+                                    {"padding", std::string("VALID")}});
   const Value result = Interleave(patch, sizes, node, phases, rows, columns);
   if (!rows.crops() && !columns.crops()) return ReplaceWith(patch, node, result);
   const Value begin = sizes.Vector("begin", {0, rows.begin, columns.begin, 0});

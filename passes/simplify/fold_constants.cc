@@ -10,6 +10,7 @@
 #include "passes/simplify/passes.h"
 #include "passes/simplify/queries.h"
 #include "passes/simplify/scopes.h"
+#include "rewriter/graph/matcher.h"
 #include "rewriter/ops/ops.h"
 
 namespace quantize::simplify {
@@ -29,9 +30,32 @@ std::optional<Tensor> KnownTensor(Value value) {
   return Tensor::Of(type.shape.dims(), numbers).CastTo(type.dtype);
 }
 
+// Whether the target of a Reshape starts with Shape(x)[0] of its own input x.
+bool KeepsBatch(const Node& reshape) {
+  const Node& target = *reshape.input(1).node;
+  const Value x = reshape.input(0);
+  const Pattern first_size =
+      m::Op({"StridedSlice"}, {m::Op({"Shape"}, {m::Same(&x)}), m::ScalarNear(0), m::ScalarNear(1), m::ScalarNear(1)});
+  return target.Is("Pack") && first_size.Matches(target.input(0)) && target.input(0).shape().rank() == 0;
+}
+
+// Flattening is often spelled [batch, -1], where shape inference sees two unknown sizes.
+Dims SizesAfterReshape(const Node& reshape) {
+  Dims dims = reshape.output().shape().dims();
+  const Dims& source = reshape.input(0).shape().dims();
+  if (dims.empty() || source.empty() || !KeepsBatch(reshape)) return dims;
+  const auto open = std::find(dims.begin() + 1, dims.end(), kUnknownDim);
+  if (open == dims.end()) return dims;
+  *open = 1;
+  const int64_t sample_size = NumElements({source.begin() + 1, source.end()});
+  const int64_t known_part = NumElements({dims.begin() + 1, dims.end()});
+  *open = sample_size > 0 && known_part > 0 && sample_size % known_part == 0 ? sample_size / known_part : kUnknownDim;
+  return dims;
+}
+
 std::optional<Tensor> KnownReshapeTarget(const Node& reshape) {
   const Shape& shape = reshape.output().shape();
-  const Dims& dims = shape.dims();
+  const Dims dims = SizesAfterReshape(reshape);
   // -1 cannot be worked out beside a size of zero.
   const auto open = std::count_if(dims.begin(), dims.end(), [](int64_t dim) { return dim <= 0; });
   if (!shape.has_rank() || open > 1 || !IsInteger(reshape.input(1).dtype())) return std::nullopt;
@@ -105,6 +129,7 @@ absl::StatusOr<bool> FoldConstants(Graph& graph, PassContext& context) {
     } else if (!outcome.reason.empty()) {
       context.declined.push_back({context.current_pass, node->name(), std::move(outcome.reason)});
     }
+    if (folded_sizes && !node->is_removed()) RETURN_IF_ERROR(InferNodeTypes(graph, *node));
     changed = changed || folded_sizes || outcome.rewritten;
   }
   return changed;

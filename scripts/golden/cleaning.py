@@ -68,6 +68,13 @@ def fold_shapes() -> Any:
 
 
 @case("fold_constants")
+def fold_flatten() -> Any:
+    """The second target starts with the batch of another tensor, which need not be the same."""
+    x, other = image(), data(None, name="other")
+    return tf.reshape(x, [tf.shape(x)[0], -1, 4]), tf.reshape(x, [tf.shape(other)[0], -1])
+
+
+@case("fold_constants")
 def fold_keeps_learned_quantizer() -> Any:
     return tf.matmul(data(None, 2), tf.transpose(learned(weights(3, 2) * 0.5)))
 

@@ -184,3 +184,10 @@ def absorb_declines_input_normalization() -> Any:
 @case("simplify")
 def absorb_declines_learned_weights() -> Any:
     return convolve(batch_norm(tf.nn.relu(conv(image()))), learned(weights(1, 1, 3, 2)))
+
+
+@case("simplify")
+def absorb_from_layer_norm() -> Any:
+    x = dense(data(None, 2), 4)
+    mean, variance = tf.nn.moments(x, [-1], keepdims=True)
+    return dense(tf.nn.batch_normalization(x, mean, variance, weights(4), weights(4), 0.001), 2)

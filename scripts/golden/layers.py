@@ -216,6 +216,12 @@ def transposed_conv_along_one_axis() -> Any:
 
 
 @case("simplify")
+def transposed_conv_dilated() -> Any:
+    x, kernel = small(), weights(2, 3, 1, 2)
+    return transposed(x, kernel, [3, 3], [1, 1], "SAME", rate=3), transposed(x, kernel, [5, 7], [1, 1], "VALID", rate=2)
+
+
+@case("simplify")
 def transposed_conv_nchw() -> Any:
     return v1.nn.conv2d_transpose(data(1, 2, 3, 2), weights(2, 2, 1, 2), [1, 1, 6, 4], [1, 1, 2, 2], **NCHW)
 
@@ -225,7 +231,7 @@ def transposed_conv_declines() -> Any:
     x = small()
     return (
         transposed(x, data(2, 2, 1, 2, name="kernel"), [6, 6], [2, 2], "SAME"),
-        transposed(x, weights(2, 2, 1, 2), [3, 3], [1, 1], "SAME", rate=2),
+        transposed(x, weights(2, 2, 1, 2), [6, 6], [2, 2], "SAME", rate=2),
     )
 
 

@@ -26,7 +26,7 @@ def plain_dense() -> Tensor:
     return dense(data(None, 2))
 
 
-@case("inline_calls simplify", reference=lambda: tf.tanh(plain_dense()))
+@case("inline_calls simplify stamp_header", reference=lambda: tf.tanh(plain_dense()))
 def inference_nested_calls() -> Any:
     return tf.function(lambda x: tf.tanh(tf.function(dense)(x)))(data(None, 2))
 

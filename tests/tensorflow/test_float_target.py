@@ -62,7 +62,8 @@ def well_scaled_application(name, images):
         if len(shape) > 1:
             variable.assign(random.normal(0, (2 / np.prod(shape[:-1])) ** 0.5, shape))
         else:
-            variable.assign(random.uniform(-0.2, 0.2, shape) + (0 if variable.name in ("bias", "beta") else 0.7))
+            # A positive beta keeps most ReLUs open. Otherwise a deep random network amplifies rounding errors.
+            variable.assign(random.uniform(-0.2, 0.2, shape) + (0 if variable.name == "bias" else 0.7))
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
@@ -96,6 +97,8 @@ def check_real_model(quantize, folder, cases, case):
 
 def test_real_models(quantize, shared, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(shared / "acceptance")
+    # Teaches tf.saved_model.load the optimizers that older SavedModels hold.
+    importlib.import_module("tensorflow.python.keras.optimizer_v2.optimizer_v2")
     cases = importlib.import_module("cases")
     for name, case in cases.CASES.items():
         print(name)

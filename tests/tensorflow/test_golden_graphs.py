@@ -5,13 +5,13 @@ import pathlib
 import numpy as np
 import pytest
 import tensorflow as tf
-from inference_support import IS_TF1, assert_close, v1
+from inference_support import IS_TF1, v1
 
 CASES = sorted(path.parent for path in (pathlib.Path(__file__).parents[2] / "golden_graphs").glob("*/tensorflow.npz"))
 # What these cases show is that the passes leave a node as it is, and 1.14 lacks that node's op or kernel.
-NEED_TF2 = {"portable_declines"}
+NEED_TF2 = {"einsum_forms", "portable_declines"}
 # Only oneDNN runs the nodes that these leave.
-NEED_ONEDNN = {"nchw_declines_unknown_rank", "portable_declines_unknown_filter"}
+NEED_ONEDNN = {"nchw_declines_unknown_rank", "portable_declines_unknown_filter", "transposed_conv_declines"}
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.name not in NEED_ONEDNN], ids=lambda case: case.name)
@@ -32,4 +32,6 @@ def test_result_runs_and_agrees(quantize, tmp_path, case):
                 for side in ("in", "out")
             )
             for name, value in expected.items():
-                assert_close(session.run(name, feeds), value, tolerance)
+                actual = session.run(name, feeds)
+                assert actual.shape == value.shape
+                np.testing.assert_allclose(actual, value, rtol=0, atol=tolerance * np.abs(value).max())
