@@ -10,11 +10,10 @@
 namespace quantize {
 namespace {
 
-double Knob(const char* name, double fallback) { return getenv(name) ? atof(getenv(name)) : fallback; }
-
 constexpr int64_t kSamples = 32;
-// Enough for a squeeze-and-excite gate.
-constexpr int kMostLayersBehindAnchor = 2;
+// Real data has heavier tails than noise.
+constexpr float kMargin = 1.5f;
+constexpr int kMostLayersBehindAnchor = 1;
 constexpr int kUnanchored = 1 << 20;
 
 // One sample's pixels stand in for a batch, so there must be several.
@@ -41,9 +40,12 @@ NodeMap<int> LayersBehindAnchor(const Graph& graph, const NodeSet& normalized, c
     distance[*input] = is_known ? kMostLayersBehindAnchor : kUnanchored;
   }
   for (const Node* node : TopologicalOrder(graph)) {
-    if (normalized[*node] || node->IsAnyOf({"Sigmoid", "Tanh", "Softmax", "Shape"})) continue;
+    if (normalized[*node] || node->Is("Shape")) continue;
     for (const Value input : node->inputs()) distance[*node] = std::max(distance[*node], distance[*input.node]);
-    if (node->Is("Merge")) distance[*node] = kUnanchored;
+    // Normalizing each sample alone leaves no variation from sample to sample, which is all that a global pool keeps.
+    const Shape& shape = node->output().shape();
+    const bool is_pooled = node->Is("Mean") || (node->Is("AvgPool") && shape.dim(1) == 1 && shape.dim(2) == 1);
+    if (is_pooled || node->Is("Merge")) distance[*node] = kUnanchored;
     if (MatchLayer(*node).ok()) ++distance[*node];
   }
   return distance;
@@ -84,20 +86,11 @@ absl::StatusOr<ActivationRanges> RangesWithoutData(const Graph& graph, const Pla
   ASSIGN_OR_RETURN(const std::unique_ptr<Dataset> noise, SyntheticDataset(steered, kSamples, input_ranges));
   ASSIGN_OR_RETURN(const Calibration calibration, Calibrate(steered, placement, *noise, {.run = settings}));
 
-  // Real data has heavier tails than noise.
-  const auto margin = static_cast<float>(Knob("QM", 1.5));
   ActivationRanges ranges;
   for (const auto& [name, statistics] : calibration.tensors) {
-    const auto limit = limits.find(name);
-    const auto widened = [&](Range range) {
-      return limit == limits.end() ? range : Range{margin * range.min, margin * range.max}.ClampedTo(limit->second);
-    };
-    ActivationRange& range = ranges[name] = {widened(statistics.Observed())};
-    for (int64_t i = 0; limit != limits.end() && Knob("QC", 1) > 0 && i < statistics.channels; ++i) {
-      const Range seen = widened({-statistics.lows[i].values()[0], statistics.highs[i].values()[0]});
-      range.channels.push_back(
-          {seen.min * static_cast<float>(Knob("QC", 1)), seen.max * static_cast<float>(Knob("QC", 1))});
-    }
+    Range& range = ranges[name].whole = statistics.Observed();
+    if (const auto limit = limits.find(name); limit != limits.end())
+      range = Range{kMargin * range.min, kMargin * range.max}.ClampedTo(limit->second);
   }
   return ranges;
 }
