@@ -132,8 +132,11 @@ class Planner {
                      graph.Add({layer.name() + "/any_grid", "FakeQuantWithMinMaxArgs"}, {layer.input(1)}).output());
     }
     RETURN_IF_ERROR(InferTypes(graph));
+    // Towers that compute the same are still trained apart, so each needs its quantizers.
+    std::vector<Pass> passes(SimplifyPasses().begin(), SimplifyPasses().end());
+    std::erase_if(passes, [](const Pass& pass) { return pass.name == "merge_duplicates"; });
     PassContext context;
-    RETURN_IF_ERROR(Simplify(graph, context));
+    RETURN_IF_ERROR(RunPassesToFixpoint(passes, graph, context).status());
     return graph;
   }
 

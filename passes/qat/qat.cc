@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/inference/data_flow.h"
 #include "passes/qat/rewrite.h"
 #include "passes/qat/starting_ranges.h"
 #include "passes/qat/training_graph.h"
@@ -17,10 +18,10 @@ absl::Status CheckRequest(const Model& model, const QatOptions& options) {
   if (options.weight_bits < 2 || options.weight_bits > 8) return InvalidArgument("--weight-bits takes 2 to 8");
   if (options.quant_delay < 0 || options.freeze_bn_delay.value_or(0) < 0)
     return InvalidArgument("a delay cannot be negative");
-  if (model.container != Container::kSavedModel) return absl::OkStatus();
-  return InvalidArgument(
-      "%s: a SavedModel is no training graph; name the graph.pbtxt or .meta file that training wrote",
-      model.path.string());
+  const bool is_frozen = inference::NodesWhere(model.graph, inference::IsVariable).empty();
+  if (model.container != Container::kSavedModel && !is_frozen) return absl::OkStatus();
+  return InvalidArgument("%s: a %s cannot be trained; name the graph.pbtxt or .meta file that training wrote",
+                         model.path.string(), is_frozen ? "frozen graph" : "SavedModel");
 }
 
 absl::Status NothingToQuantize(const Model& model, const qat::Plan& plan) {

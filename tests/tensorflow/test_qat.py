@@ -301,3 +301,21 @@ def test_other_kinds_of_layer(quantize, tmp_path, network, flags):
     ops = {node.op for node in models.read_graph(tmp_path / "int8.pb").node}
     assert not {"Conv2D", "Conv2DBackpropInput", "MatMul", "BatchMatMulV2"} & ops
     assert ("Max" in ops) == (network is recurrent)
+
+
+def test_towers_that_compute_the_same_share_their_ranges(quantize, tmp_path):
+    def twice(net, images):
+        with tf.variable_scope("", reuse=tf.AUTO_REUSE):
+            towers = [
+                net.dense("last", tf.nn.relu(net.dense("first", tf.reshape(images, [-1, 72]), 5)), 3) for _ in range(2)
+            ]
+        tf.identity(towers[0], "evaluated")
+        return towers[1]
+
+    source = build_with(tmp_path / "model", twice)
+    quantize("qat", "--in", source / "graph.pbtxt", "--out", tmp_path / "qat", "--outputs", "evaluated")
+    with models.restored(tmp_path / "qat") as (session, _):
+        models.train(session, 2)
+        assert [state[2] > 0 for state in models.ranges(session).values()] == [True, True]
+        assert np.array_equal(*session.run(["evaluated:0", "logits:0"], models.feeds(session)))
+    assert len([node for node in quantizers(tmp_path / "qat/graph.pbtxt") if "act_quant" in node.name]) == 4

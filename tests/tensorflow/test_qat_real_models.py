@@ -1,5 +1,9 @@
 """`quantize qat` on real training graphs."""
 
+import pathlib
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import qat_models as models
@@ -88,3 +92,14 @@ def test_a_step_has_a_finite_loss_and_moves_every_range(
             [node.name + ":0" for node in rewritten.node if node.name.endswith("act_quant/range/read")]
         )
     assert states and all(np.isfinite(state).all() and state[2] > 0 for state in states)
+
+
+@pytest.mark.parametrize("model, in_float", [("fashion_mobilenet_v1", 89.6), ("fashion_mobilenet_v3", 90.6)])
+def test_training_recovers_the_accuracy(quantize, shared, model, in_float):
+    if not pathlib.Path("/usr/share/datasets/fashion-mnist").is_dir():
+        pytest.skip("Debian's dataset-fashion-mnist is not installed")
+    script = pathlib.Path(__file__).resolve().parents[2] / "benchmarks/qat_accuracy.py"
+    command = [sys.executable, script, quantize("--version").args[0], shared / "trained" / model, "--bits", 8, 4, 3]
+    table = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
+    eight, four, three = ([float(cell) for cell in row.split("|")[2:4]] for row in table.splitlines()[2:])
+    assert eight[1] > in_float - 0.3 and four[1] > in_float - 1 and three[1] > three[0] + 0.5
