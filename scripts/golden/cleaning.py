@@ -93,7 +93,7 @@ def fold_declines_failure_in_dead_branch() -> Any:
 
 @case("simplify")
 def fold_weight_only_quantized() -> Any:
-    codes = tf.constant(np.uint8([[0, 40, 255], [128, 77, 200]]), tf.quint8, name="codes")
+    codes = tf.constant(np.array([[0, 40, 255], [128, 77, 200]], np.uint8), tf.quint8, name="codes")
     return tf.matmul(data(None, 2), raw.Dequantize(input=codes, min_range=-1.0, max_range=1.5, mode="MIN_FIRST"))
 
 

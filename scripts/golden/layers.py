@@ -5,7 +5,6 @@ from typing import Any, Optional, Sequence
 import tensorflow as tf
 
 from golden.case import (
-    Tensor,
     batch_norm,
     biased,
     case,
@@ -171,8 +170,8 @@ def grouped_conv_as_depthwise() -> Any:
 
 
 def transposed(
-    x: Tensor, kernel: Tensor, size: Sequence[Any], strides: Sequence[int], padding: str, rate: int = 1
-) -> Tensor:
+    x: tf.Tensor, kernel: tf.Tensor, size: Sequence[Any], strides: Sequence[int], padding: str, rate: int = 1
+) -> tf.Tensor:
     sizes = tf.stack([tf.shape(x)[0], *size, kernel.shape[2]])
     return raw.Conv2DBackpropInput(
         input_sizes=sizes,
@@ -185,7 +184,7 @@ def transposed(
     )
 
 
-def small(side: Optional[int] = 3) -> Tensor:
+def small(side: Optional[int] = 3) -> tf.Tensor:
     return image(2, side)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 import tensorflow as tf
 
 from golden.case import (
-    Tensor,
     biased,
     case,
     conv,
@@ -22,7 +21,7 @@ from golden.case import (
 )
 
 
-def plain_dense() -> Tensor:
+def plain_dense() -> tf.Tensor:
     return dense(data(None, 2))
 
 
@@ -60,7 +59,7 @@ def inference_fixed_batch() -> Any:
     return dense(tf.reshape(data(4, 2, 2), [4, 4]))
 
 
-def two_layers() -> Tensor:
+def two_layers() -> tf.Tensor:
     return conv(tf.nn.relu(biased(conv(image(), 3)), "hidden"), 2)
 
 

@@ -1,4 +1,4 @@
-"""Runs a GraphDef sample by sample in whichever TensorFlow this Python has: GRAPH INPUT SAMPLES.npy RESULTS.npz OUTPUT..."""
+"""Runs a GraphDef sample by sample in this Python's TensorFlow: GRAPH INPUT SAMPLES.npy RESULTS.npz OUTPUT..."""
 
 import pathlib
 import sys

@@ -95,10 +95,21 @@ def check_real_model(quantize, folder, cases, case):
         assert_matches(converted, case.input, samples, case.outputs, expected)
 
 
+def allow_keras2_optimizers():
+    """With Keras 3 installed, tf.saved_model.load fails on a model that was saved with its Keras 2 optimizer."""
+    from tensorflow.python.keras.optimizer_v2.optimizer_v2 import RestoredOptimizer
+    from tensorflow.python.saved_model import revived_types
+
+    if "optimizer" not in revived_types.registered_identifiers():
+        version = revived_types.VersionedTypeRegistration(
+            lambda _: RestoredOptimizer(), version=2, min_producer_version=1, min_consumer_version=1
+        )
+        revived_types.register_revived_type("optimizer", lambda _: False, [version])
+
+
 def test_real_models(quantize, shared, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(shared / "acceptance")
-    # Teaches tf.saved_model.load the optimizers that older SavedModels hold.
-    importlib.import_module("tensorflow.python.keras.optimizer_v2.optimizer_v2")
+    allow_keras2_optimizers()
     cases = importlib.import_module("cases")
     for name, case in cases.CASES.items():
         print(name)
