@@ -20,7 +20,7 @@ Json ToJson(const std::vector<TensorReport>& tensors) {
   return list;
 }
 
-void PrintJson(const Inspection& model) {
+void PrintInspectionJson(const Inspection& model) {
   const Json json = {{"format", model.format},
                      {"nodes", model.nodes},
                      {"functions", model.functions},
@@ -81,7 +81,7 @@ absl::Status InspectCommand(const Arguments& arguments) {
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const Inspection inspection, Inspect(model, arguments.options.inference));
-  (arguments.json ? PrintJson : PrintText)(inspection);
+  (arguments.json ? PrintInspectionJson : PrintText)(inspection);
   return absl::OkStatus();
 }
 

@@ -1,5 +1,7 @@
 find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
 quantize_add_library(quantize_kernels PUBLIC absl::function_ref absl::statusor PRIVATE ${PTHREADPOOL_LIBRARY})
+# The kernels are compiled one by one, so that their inlining does not depend on their neighbors.
+set_target_properties(quantize_kernels PROPERTIES UNITY_BUILD OFF)
 
 # Packing and conversion loops rely on the vectorizer, which -O2 restricts to loops of known length.
 target_compile_options(quantize_kernels PRIVATE -ftree-vectorize)

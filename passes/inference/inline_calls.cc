@@ -50,11 +50,12 @@ class Inliner {
  public:
   explicit Inliner(Graph& graph) : graph_(graph) {}
 
-  bool Run() {
-    const bool has_scopes = !NodesWhere(graph_, [](const Node& node) { return node.Is("Switch"); }).empty();
-    for (const Node* node : graph_.nodes()) Enqueue(*node, nullptr, nullptr, has_scopes);
+  // Expands the calls among `nodes`, and those that they bring in.
+  bool Run(const std::vector<const Node*>& nodes, bool has_scopes) {
+    size_t next = sites_.size();
+    for (const Node* node : nodes) Enqueue(*node, nullptr, nullptr, has_scopes);
     bool changed = false;
-    for (size_t next = 0; next < sites_.size() && graph_.size() < kMostNodes; ++next) {
+    for (; next < sites_.size() && graph_.size() < kMostNodes; ++next) {
       const Site& site = sites_[next];
       const absl::StatusOr<Callees> callees = CalleesOf(*site.node);
       if (!callees.ok() || IsRecursive(site, *callees)) continue;
@@ -271,7 +272,15 @@ class Inliner {
 
 }  // namespace
 
-bool InlineCalls(Graph& graph) { return Inliner(graph).Run(); }
+bool InlineCalls(Graph& graph, const std::vector<const Node*>& wanted) {
+  const bool has_scopes = !NodesWhere(graph, [](const Node& node) { return node.Is("Switch"); }).empty();
+  const NodeSet needed = Ancestors(graph, wanted);
+  const std::vector<const Node*> first = NodesWhere(graph, [&](const Node& node) { return needed[node]; });
+  const std::vector<const Node*> others = NodesWhere(graph, [&](const Node& node) { return !needed[node]; });
+  Inliner inliner(graph);
+  const bool changed = inliner.Run(first, has_scopes);
+  return inliner.Run(others, has_scopes) || changed;
+}
 
 absl::Status CheckNoCallsRemain(const Graph& graph) {
   for (const Node* node : graph.nodes()) {

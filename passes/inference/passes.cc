@@ -27,23 +27,23 @@ absl::StatusOr<bool> Switches(Graph& graph, Notes& notes) {
   return SetTrainingSwitches(graph, NodeSet(graph), notes).changed;
 }
 absl::StatusOr<bool> Branches(Graph& graph, Notes& /*notes*/) { return FoldBranches(graph); }
-absl::StatusOr<bool> Averages(Graph& graph, Notes& /*notes*/) {
+absl::StatusOr<bool> AllAverages(Graph& graph, Notes& /*notes*/) {
   return !UseMovingAverages(graph, FindMovingAverages(graph)).empty();
 }
 absl::StatusOr<bool> ControlEdges(Graph& graph, Notes& /*notes*/) { return DropControlEdges(graph); }
 absl::StatusOr<bool> Dropout(Graph& graph, Notes& notes) { return RemoveDropout(graph, {}, notes); }
 absl::StatusOr<bool> Floats(Graph& graph, Notes& notes) { return ComputeInFloat(graph, notes); }
-absl::StatusOr<bool> Batch(Graph& graph, Notes& notes) { return FreeBatchAxis(graph, notes); }
+absl::StatusOr<bool> BatchAxis(Graph& graph, Notes& notes) { return FreeBatchAxis(graph, notes); }
 
 constexpr Pass kPasses[] = {
     {"inline_calls", "Inlines functions, and lowers If, Case and While to Switch and Merge.", AsPass<Inline>},
     {"set_training_switches", "Sets each condition that chooses between training and inference.", AsPass<Switches>},
     {"fold_branches", "Removes the branches that are never taken.", AsPass<Branches>},
-    {"use_moving_averages", "Lets BatchNorm in training mode use its moving statistics.", AsPass<Averages>},
+    {"use_moving_averages", "Lets BatchNorm in training mode use its moving statistics.", AsPass<AllAverages>},
     {"drop_control_edges", "Drops the updates and asserts that hang on control edges.", AsPass<ControlEdges>},
     {"remove_dropout", "Removes dropout and Gaussian noise.", AsPass<Dropout>},
     {"compute_in_float", "Turns half, bfloat16 and double layers into float ones.", AsPass<Floats>},
-    {"free_batch_axis", "Leaves the batch size free if the graph allows it.", AsPass<Batch>},
+    {"free_batch_axis", "Leaves the batch size free if the graph allows it.", AsPass<BatchAxis>},
 };
 
 }  // namespace

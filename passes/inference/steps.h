@@ -15,7 +15,8 @@ using Notes = std::vector<std::string>;
 
 // Inlines calls, and lowers If, Case and While to Switch and Merge. Each such node becomes an IdentityN of its results.
 // One that cannot be expanded stays as it is; CheckNoCallsRemain says why.
-bool InlineCalls(Graph& graph);
+// Where several calls would give their nodes the same names, those that `wanted` depends on get them.
+bool InlineCalls(Graph& graph, const std::vector<const Node*>& wanted = {});
 absl::Status CheckNoCallsRemain(const Graph& graph);
 
 // Lets the readers of each IdentityN read its inputs, so that none waits for the values of the others.

@@ -63,7 +63,7 @@ class Converter {
     for (const Node* result : NormalizeEndpoints(graph_)) declared.push_back(result->output());
     const std::vector<const Node*> tips = FindTips(graph_);
     BypassTrainingAids(graph_);
-    InlineCalls(graph_);
+    InlineCalls(graph_, RequestedOutputNodes());
     if (!options_.inputs.empty() || !options_.set_values.empty() || !is_finished) InferTypesWherePossible(graph_);
     RETURN_IF_ERROR(ApplyRequests(declared));
     RETURN_IF_ERROR(is_finished ? ChooseInputs() : LeaveTraining(tips));
@@ -72,6 +72,15 @@ class Converter {
   }
 
  private:
+  // Without those that only inlining brings into the graph.
+  std::vector<const Node*> RequestedOutputNodes() const {
+    std::vector<const Node*> nodes;
+    for (const Endpoint& request : requests_.outputs()) {
+      if (const Node* node = graph_.Find(SplitValueName(request.source).first)) nodes.push_back(node);
+    }
+    return nodes;
+  }
+
   void SetOutputs(const std::vector<Value>& values) {
     std::vector<Output> outputs;
     for (const Value value : values) {

@@ -10,13 +10,13 @@
 namespace quantize::simplify {
 namespace {
 
-bool IsCanonical(const std::vector<const Node*>& chain) {
+bool IsCanonicalChain(const std::vector<const Node*>& chain) {
   const Tensor* scales = chain.front()->Is("Mul") ? chain.front()->input(1).constant() : nullptr;
   const size_t products = scales != nullptr && scales->rank() == 1 ? 1 : 0;
   return chain.size() == products || (chain.size() == products + 1 && chain.back()->Is("BiasAdd"));
 }
 
-Outcome Respell(const Node& node, Patch& patch) {
+Outcome RespellAffine(const Node& node, Patch& patch) {
   const std::optional<AffineStep> first = MatchAffineStep(node);
   // BiasAdd needs two axes.
   if (!first || first->extent != AffineStep::Extent::kLastAxis || first->input.shape().rank() == 1) {
@@ -30,7 +30,7 @@ Outcome Respell(const Node& node, Patch& patch) {
     affine = affine.Then(step->affine);
     chain.push_back(next);
   }
-  if (IsCanonical(chain)) return Outcome::NoMatch();
+  if (IsCanonicalChain(chain)) return Outcome::NoMatch();
 
   patch.MoveTo(*chain.back());
   Value result = first->input;
@@ -41,6 +41,8 @@ Outcome Respell(const Node& node, Patch& patch) {
 
 }  // namespace
 
-absl::StatusOr<bool> CanonicalAffine(Graph& graph, PassContext& context) { return ApplyRule(graph, context, Respell); }
+absl::StatusOr<bool> CanonicalAffine(Graph& graph, PassContext& context) {
+  return ApplyRule(graph, context, RespellAffine);
+}
 
 }  // namespace quantize::simplify

@@ -19,7 +19,7 @@ absl::string_view OpFor(const Clamp& clamp) {
   return std::isinf(clamp.low) ? "Minimum" : "ClipByValue";
 }
 
-Outcome Respell(const Node& node, Patch& patch) {
+Outcome RespellClamp(const Node& node, Patch& patch) {
   std::optional<Clamp> clamp = MatchClamp(node);
   if (!clamp) return Outcome::NoMatch();
   const Node* last = &node;
@@ -42,6 +42,8 @@ Outcome Respell(const Node& node, Patch& patch) {
 
 }  // namespace
 
-absl::StatusOr<bool> CanonicalClamps(Graph& graph, PassContext& context) { return ApplyRule(graph, context, Respell); }
+absl::StatusOr<bool> CanonicalClamps(Graph& graph, PassContext& context) {
+  return ApplyRule(graph, context, RespellClamp);
+}
 
 }  // namespace quantize::simplify

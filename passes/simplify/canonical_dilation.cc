@@ -132,7 +132,7 @@ std::optional<Sandwich> SandwichAround(const Node& conv) {
   return sandwich;
 }
 
-Outcome Respell(const Node& conv, Patch& patch) {
+Outcome RespellDilation(const Node& conv, Patch& patch) {
   if (!conv.IsAnyOf({"Conv2D", "DepthwiseConv2dNative"})) return Outcome::NoMatch();
   const std::optional<Sandwich> sandwich = SandwichAround(conv);
   if (!sandwich) return Outcome::NoMatch();
@@ -170,7 +170,7 @@ Outcome Respell(const Node& conv, Patch& patch) {
 }  // namespace
 
 absl::StatusOr<bool> CanonicalDilation(Graph& graph, PassContext& context) {
-  return ApplyRule(graph, context, Respell);
+  return ApplyRule(graph, context, RespellDilation);
 }
 
 }  // namespace quantize::simplify

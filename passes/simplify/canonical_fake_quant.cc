@@ -72,7 +72,7 @@ Value RoundedIfConstant(const Node& node, Patch& patch) {
   return rounded.ok() ? patch.Const("rounded", rounded->front()) : node.input(0);
 }
 
-Outcome Respell(const Node& node, Patch& patch) {
+Outcome RespellQuantizer(const Node& node, Patch& patch) {
   if (!IsQuantizeAndDequantize(node) || node.output().dtype() != DType::kFloat) return Outcome::NoMatch();
   const Ints bits = node.Is("QuantizeAndDequantizeV3") ? ConstantInts(node.input(3)).value_or(Ints())
                                                        : Ints{node.attr<int64_t>("num_bits", 8)};
@@ -94,7 +94,7 @@ Outcome Respell(const Node& node, Patch& patch) {
 }  // namespace
 
 absl::StatusOr<bool> CanonicalFakeQuant(Graph& graph, PassContext& context) {
-  return ApplyRule(graph, context, Respell);
+  return ApplyRule(graph, context, RespellQuantizer);
 }
 
 }  // namespace quantize::simplify

@@ -113,7 +113,7 @@ Outcome RespellFor(const Node& node, Value x, const Slopes& slopes, Patch& patch
   return ReplaceWith(patch, node, patch.Float("AddV2", {patch.Float("Relu", {x}), leaked}));
 }
 
-Outcome Respell(const Node& node, Patch& patch) {
+Outcome RespellLeakyRelu(const Node& node, Patch& patch) {
   if (!node.IsAnyOf({"Add", "AddV2", "Sub", "Maximum", "Minimum", "Select", "SelectV2"})) return Outcome::NoMatch();
   if (node.output().dtype() != DType::kFloat) return Outcome::NoMatch();
   // Every operand depends on x, so x lies on the path through the first ones.
@@ -128,7 +128,7 @@ Outcome Respell(const Node& node, Patch& patch) {
 }  // namespace
 
 absl::StatusOr<bool> CanonicalLeakyRelu(Graph& graph, PassContext& context) {
-  return ApplyRule(graph, context, Respell);
+  return ApplyRule(graph, context, RespellLeakyRelu);
 }
 
 }  // namespace quantize::simplify

@@ -54,7 +54,7 @@ Value AddProduct(Patch& patch, const Operand& x, const Operand& weights) {
   return sizes.Reshape(DType::kFloat, product, std::move(dims));
 }
 
-Outcome Respell(const Node& node, Patch& patch) {
+Outcome RespellProduct(const Node& node, Patch& patch) {
   if (!node.IsAnyOf({"MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3"})) return Outcome::NoMatch();
   if (node.input(0).dtype() != DType::kFloat || node.input(1).dtype() != DType::kFloat) return Outcome::NoMatch();
   const bool weights_first = IsConstantWeights(node.input(0));
@@ -75,6 +75,8 @@ Outcome Respell(const Node& node, Patch& patch) {
 
 }  // namespace
 
-absl::StatusOr<bool> CanonicalMatMul(Graph& graph, PassContext& context) { return ApplyRule(graph, context, Respell); }
+absl::StatusOr<bool> CanonicalMatMul(Graph& graph, PassContext& context) {
+  return ApplyRule(graph, context, RespellProduct);
+}
 
 }  // namespace quantize::simplify

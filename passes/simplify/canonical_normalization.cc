@@ -11,7 +11,7 @@
 namespace quantize::simplify {
 namespace {
 
-Outcome Respell(const Node& node, Patch& patch) {
+Outcome RespellNormalization(const Node& node, Patch& patch) {
   if (!node.IsAnyOf({"Add", "AddV2"}) || node.output().dtype() != DType::kFloat) return Outcome::NoMatch();
   Value x, mean, reciprocal, gamma, beta, factor;
   const Pattern scale = m::Mul(m::Op({"Rsqrt"}).Bind(&reciprocal), m::Const().Bind(&gamma)).Bind(&factor);
@@ -26,7 +26,7 @@ Outcome Respell(const Node& node, Patch& patch) {
 }  // namespace
 
 absl::StatusOr<bool> CanonicalNormalization(Graph& graph, PassContext& context) {
-  return ApplyRule(graph, context, Respell);
+  return ApplyRule(graph, context, RespellNormalization);
 }
 
 }  // namespace quantize::simplify

@@ -31,7 +31,7 @@ bool AmountsToSame(const Node& conv, Window window, Value x, const Ints& amounts
   return true;
 }
 
-Outcome Respell(const Node& conv, Patch& patch) {
+Outcome RespellPadding(const Node& conv, Patch& patch) {
   if (!IsLayer(conv) || conv.Is("MatMul") || !IsChannelsLast(conv)) return Outcome::NoMatch();
   const absl::StatusOr<Window> window = Window::Parse(conv);
   if (!window.ok()) return Outcome::NoMatch();
@@ -51,6 +51,8 @@ Outcome Respell(const Node& conv, Patch& patch) {
 
 }  // namespace
 
-absl::StatusOr<bool> CanonicalPadding(Graph& graph, PassContext& context) { return ApplyRule(graph, context, Respell); }
+absl::StatusOr<bool> CanonicalPadding(Graph& graph, PassContext& context) {
+  return ApplyRule(graph, context, RespellPadding);
+}
 
 }  // namespace quantize::simplify

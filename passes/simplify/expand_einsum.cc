@@ -47,21 +47,21 @@ std::optional<std::string> LabelsOf(std::string subscript, int rank) {
   return subscript;
 }
 
-struct Operand {
+struct Term {
   Value value;
   std::string labels;
 };
 
 class Contraction {
  public:
-  Contraction(std::vector<Operand> operands, std::string result, Patch& patch)
+  Contraction(std::vector<Term> operands, std::string result, Patch& patch)
       : operands_(std::move(operands)), result_(std::move(result)), patch_(patch), sizes_(patch) {}
 
   Value Stage() {
     if (operands_.size() == 1) return Arrange(operands_[0], {result_}, /*merge=*/false);
     if (ShouldSwap()) std::swap(operands_[0], operands_[1]);
-    const Operand& a = operands_[0];
-    const Operand& b = operands_[1];
+    const Term& a = operands_[0];
+    const Term& b = operands_[1];
     const std::string batch = Shared(Shared(result_, a.labels), b.labels);
     const std::string rows = Without(Shared(a.labels, result_), batch);
     const std::string columns = Without(Shared(result_, b.labels), batch);
@@ -84,7 +84,7 @@ class Contraction {
     return !result_.empty() && !Has(operands_[1].labels, result_.back());
   }
 
-  Size SizeOf(const Operand& operand, char label) {
+  Size SizeOf(const Term& operand, char label) {
     return sizes_.Dim(operand.value, static_cast<int>(operand.labels.find(label)));
   }
 
@@ -100,7 +100,7 @@ class Contraction {
   }
 
   // Orders the axes as in `groups`, summing those that are in none. `merge` makes one axis of each group but the first.
-  Value Arrange(const Operand& operand, const std::vector<std::string>& groups, bool merge) {
+  Value Arrange(const Term& operand, const std::vector<std::string>& groups, bool merge) {
     std::string wanted;
     for (const std::string& group : groups) wanted += group;
     Value x = operand.value;
@@ -119,19 +119,19 @@ class Contraction {
     return sizes_.Reshape(dtype(), x, std::move(dims));
   }
 
-  std::vector<Operand> operands_;
+  std::vector<Term> operands_;
   const std::string result_;
   Patch& patch_;
   SizeBuilder sizes_;
 };
 
-Outcome Expand(const Node& node, Patch& patch) {
+Outcome ExpandEquation(const Node& node, Patch& patch) {
   if (!node.Is("Einsum")) return Outcome::NoMatch();
   const Outcome unsupported = Outcome::Decline("it takes a diagonal, or has an ellipsis of unknown rank");
   const std::pair<std::string, std::string> sides = absl::StrSplit(node.attr<std::string>("equation"), "->");
   const std::vector<std::string> subscripts = absl::StrSplit(sides.first, ',');
   if (std::ssize(subscripts) != node.num_inputs() || subscripts.size() > 2) return Outcome::NoMatch();
-  std::vector<Operand> operands;
+  std::vector<Term> operands;
   std::string all_labels;
   for (int i = 0; i < node.num_inputs(); ++i) {
     const std::optional<std::string> labels = LabelsOf(subscripts[i], node.input(i).shape().rank());
@@ -146,6 +146,8 @@ Outcome Expand(const Node& node, Patch& patch) {
 
 }  // namespace
 
-absl::StatusOr<bool> ExpandEinsum(Graph& graph, PassContext& context) { return ApplyRule(graph, context, Expand); }
+absl::StatusOr<bool> ExpandEinsum(Graph& graph, PassContext& context) {
+  return ApplyRule(graph, context, ExpandEquation);
+}
 
 }  // namespace quantize::simplify

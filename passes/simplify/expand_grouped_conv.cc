@@ -32,7 +32,7 @@ Value AddGroups(Patch& patch, const Node& conv, int64_t groups) {
   return AddConcat(patch, DType::kFloat, std::move(parts), 3);
 }
 
-Outcome Expand(const Node& conv, Patch& patch) {
+Outcome ExpandGroups(const Node& conv, Patch& patch) {
   if (!conv.Is("Conv2D") || !IsLayer(conv) || !IsChannelsLast(conv)) return Outcome::NoMatch();
   const Shape& filter = conv.input(1).shape();
   const int64_t groups = filter.num_elements() > 0 ? conv.input(0).shape().dim(3) / filter.dim(2) : 0;
@@ -43,6 +43,8 @@ Outcome Expand(const Node& conv, Patch& patch) {
 
 }  // namespace
 
-absl::StatusOr<bool> ExpandGroupedConv(Graph& graph, PassContext& context) { return ApplyRule(graph, context, Expand); }
+absl::StatusOr<bool> ExpandGroupedConv(Graph& graph, PassContext& context) {
+  return ApplyRule(graph, context, ExpandGroups);
+}
 
 }  // namespace quantize::simplify

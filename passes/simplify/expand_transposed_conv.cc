@@ -91,7 +91,7 @@ Value Interleave(Patch& patch, SizeBuilder& sizes, const Node& node, Value phase
       {batch, sizes.Mul(rows.positions, rows.stride), sizes.Mul(columns.positions, columns.stride), channels});
 }
 
-Outcome Expand(const Node& node, Patch& patch) {
+Outcome ExpandTransposition(const Node& node, Patch& patch) {
   if (!node.Is("Conv2DBackpropInput") || node.output().dtype() != DType::kFloat) return Outcome::NoMatch();
   const absl::StatusOr<Window> window = Window::Parse(node);
   const Shape& filter = node.input(1).shape();
@@ -123,7 +123,7 @@ Outcome Expand(const Node& node, Patch& patch) {
 }  // namespace
 
 absl::StatusOr<bool> ExpandTransposedConv(Graph& graph, PassContext& context) {
-  return ApplyRule(graph, context, Expand);
+  return ApplyRule(graph, context, ExpandTransposition);
 }
 
 }  // namespace quantize::simplify

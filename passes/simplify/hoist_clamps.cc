@@ -11,7 +11,7 @@
 namespace quantize::simplify {
 namespace {
 
-Outcome Hoist(const Node& layer, Patch& patch) {
+Outcome HoistToLayer(const Node& layer, Patch& patch) {
   if (!IsLayer(layer)) return Outcome::NoMatch();
   const Node* next = NextInChain(layer.output());
   const Value sums = next != nullptr && next->Is("BiasAdd") ? next->output() : layer.output();
@@ -31,6 +31,6 @@ Outcome Hoist(const Node& layer, Patch& patch) {
 
 }  // namespace
 
-absl::StatusOr<bool> HoistClamps(Graph& graph, PassContext& context) { return ApplyRule(graph, context, Hoist); }
+absl::StatusOr<bool> HoistClamps(Graph& graph, PassContext& context) { return ApplyRule(graph, context, HoistToLayer); }
 
 }  // namespace quantize::simplify

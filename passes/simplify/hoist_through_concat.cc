@@ -25,7 +25,7 @@ Value AddShare(Patch& patch, const Affine& affine, Value part, int64_t first_cha
   return affine.shifts() ? AddBias(patch, part, affine.Offsets(channels, first_channel)) : part;
 }
 
-Outcome Hoist(const Node& concat, Patch& patch) {
+Outcome HoistToParts(const Node& concat, Patch& patch) {
   const Node* next = concat.Is("ConcatV2") ? concat.output().sole_reader() : nullptr;
   const int rank = concat.output().shape().rank();
   if (next == nullptr || ConstantAxes(concat.inputs().back(), rank) != Ints{rank - 1}) return Outcome::NoMatch();
@@ -47,6 +47,8 @@ Outcome Hoist(const Node& concat, Patch& patch) {
 
 }  // namespace
 
-absl::StatusOr<bool> HoistThroughConcat(Graph& graph, PassContext& context) { return ApplyRule(graph, context, Hoist); }
+absl::StatusOr<bool> HoistThroughConcat(Graph& graph, PassContext& context) {
+  return ApplyRule(graph, context, HoistToParts);
+}
 
 }  // namespace quantize::simplify

@@ -13,6 +13,8 @@ add_custom_command(
   COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR} ${schemas}
   DEPENDS ${schemas})
 add_library(quantize_schema STATIC ${generated})
+# Each generated source defines the same static names.
+set_target_properties(quantize_schema PROPERTIES UNITY_BUILD OFF)
 target_include_directories(quantize_schema SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>)
 target_link_libraries(quantize_schema PUBLIC protobuf::libprotobuf)
 

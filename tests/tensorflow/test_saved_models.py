@@ -187,3 +187,13 @@ def test_keras_model(quantize, tmp_path, network, training):
     converted = Converted(quantize, tmp_path / "model", tmp_path)
     assert not converted.ops & CALLS
     assert_close(converted.run({"features": x}, "output_0"), model(x))
+
+
+@pytest.mark.parametrize("signature", ["first", "second"])
+def test_nodes_keep_their_names_when_signatures_share_a_function(quantize, tmp_path, signature):
+    module = with_weights()
+    serve = tf.function(lambda x: tf.tanh(tf.matmul(x, module.w, name="product")))
+    concrete = serve.get_concrete_function(x=tf.TensorSpec([None, 4]))
+    tf.saved_model.save(module, str(tmp_path / "model"), {"first": concrete, "second": concrete})
+    converted = Converted(quantize, tmp_path / "model", tmp_path, "--signature", signature)
+    assert [node.name for node in converted.graph.node if node.op == "MatMul"] == ["product"]

@@ -12,7 +12,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "tensors and checksums are copied as they lie in files");
 
-constexpr absl::string_view kMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+constexpr absl::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
 constexpr int64_t kFooterBytes = 48;
 // The kind of compression, and a checksum.
 constexpr int64_t kTrailerBytes = 5;
@@ -92,7 +92,8 @@ std::string AppendBlock(const Table& entries, std::string& file) {
 }  // namespace
 
 bool HasTableMagic(const ByteSource& file) {
-  return file.size() >= kFooterBytes && file.Read(file.size() - kMagic.size(), kMagic.size()).value_or("") == kMagic;
+  return file.size() >= kFooterBytes &&
+         file.Read(file.size() - kTableMagic.size(), kTableMagic.size()).value_or("") == kTableMagic;
 }
 
 absl::StatusOr<Table> ReadTable(const ByteSource& file) {
@@ -121,8 +122,8 @@ std::string SerializeTable(const Table& table) {
   if (!table.empty()) index[table.rbegin()->first] = AppendBlock(table, file);
   std::string footer = AppendBlock({}, file);
   footer += AppendBlock(index, file);
-  footer.resize(kFooterBytes - kMagic.size());
-  return absl::StrCat(file, footer, kMagic);
+  footer.resize(kFooterBytes - kTableMagic.size());
+  return absl::StrCat(file, footer, kTableMagic);
 }
 
 Checksum& Checksum::Add(absl::string_view bytes) {

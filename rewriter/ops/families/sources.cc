@@ -73,7 +73,7 @@ Tensor Iota(int64_t count, DType dtype) {
   return IsFloating(dtype) ? indices.CastTo(dtype == DType::kDouble ? dtype : DType::kFloat) : indices;
 }
 
-absl::Status Range(Call& call) {
+absl::Status Sequence(Call& call) {
   ASSIGN_OR_RETURN(const int64_t length, RangeLength(call));
   const DType dtype = call.dtype(0) == DType::kUnknown ? call.type_attr("Tidx", DType::kInt32) : call.dtype(0);
   return call.Yield(dtype, {length}, [&] { return Add(Multiply(Iota(length, dtype), call.input(2)), call.input(0)); });
@@ -140,7 +140,7 @@ OpTable SourceOps() {
       {"Empty", "index:1", Empty, kFloat, kStateful},
       {"ZerosLike", "number", FilledLike<false>, kShapeOnly},
       {"OnesLike", "number", FilledLike<true>, kShapeOnly},
-      {"Range", "number:0 number:0 number:0", Range},
+      {"Range", "number:0 number:0 number:0", Sequence},
       {"LinSpace", "real:0 real:0 index:0", LinSpace},
       {"RandomUniform StatelessRandomUniform StatelessRandomUniformV2", "index any...", Random<Uniform>, kFloat,
        kStateful},

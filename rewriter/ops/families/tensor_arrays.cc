@@ -34,12 +34,12 @@ absl::Status Write(Call& call) {
   return YieldChange(call, call.shape(2), [&](Container& array) { return array.Set(*call.integer(1), call.input(2)); });
 }
 
-absl::Status Scatter(Call& call) {
+absl::Status ScatterArray(Call& call) {
   return YieldChange(call, WithoutAxis(call.shape(2), 0),
                      [&](Container& array) { return array.Scatter(*call.ints(1), call.input(2)); });
 }
 
-absl::Status Split(Call& call) {
+absl::Status SplitArray(Call& call) {
   return YieldChange(call, WithDim(call.shape(1), 0, kUnknownDim),
                      [&](Container& array) { return array.Split(call.input(1), *call.ints(2)); });
 }
@@ -53,13 +53,13 @@ absl::Status Read(Call& call) {
                             [&](const Container& array) { return array.Get(*call.integer(1), Shape()); });
 }
 
-absl::Status Gather(Call& call) {
+absl::Status GatherArray(Call& call) {
   const Shape element = KnownElementShape(call, call.attr<Shape>("element_shape"));
   return YieldFromContainer(call, call.type_attr("dtype"), Concatenate(call.shape(1), element),
                             [&](const Container& array) { return array.Stack(*call.ints(1), element); });
 }
 
-absl::Status Join(Call& call) {
+absl::Status JoinArray(Call& call) {
   const Shape element = KnownElementShape(call, Concatenate({kUnknownDim}, call.attr<Shape>("element_shape_except0")));
   return YieldJoinedElements(call, call.type_attr("dtype"), element);
 }
@@ -71,11 +71,11 @@ OpTable TensorArrayOps() {
   return {
       {"TensorArrayV3", "index:0", Create, kFloat, kStateful},
       {"TensorArrayWriteV3", "resource index:0 T float", Write, kFloat, kStateful},
-      {"TensorArrayScatterV3", "resource index:1 T float", Scatter, kFloat, kStateful},
-      {"TensorArraySplitV3", "resource T index:1 float", Split, kFloat, kStateful},
+      {"TensorArrayScatterV3", "resource index:1 T float", ScatterArray, kFloat, kStateful},
+      {"TensorArraySplitV3", "resource T index:1 float", SplitArray, kFloat, kStateful},
       {"TensorArrayReadV3", "resource index:0 float", Read, kFloat, kStateful},
-      {"TensorArrayGatherV3", "resource index:1 float", Gather, kFloat, kStateful},
-      {"TensorArrayConcatV3", "resource float", Join, kFloat, kStateful},
+      {"TensorArrayGatherV3", "resource index:1 float", GatherArray, kFloat, kStateful},
+      {"TensorArrayConcatV3", "resource float", JoinArray, kFloat, kStateful},
       {"TensorArraySizeV3", "resource float", YieldContainerSize, kFloat, kStateful},
       {"TensorArrayCloseV3", "resource", [](Call&) { return absl::OkStatus(); }, kFloat, kStateful},
   };

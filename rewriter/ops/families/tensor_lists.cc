@@ -31,7 +31,7 @@ absl::Status YieldNew(Call& call, const Shape& declared, const Shape& actual, Ch
   });
 }
 
-absl::Status Empty(Call& call) {
+absl::Status EmptyList(Call& call) {
   return YieldNew(call, ShapeHint(call, 0), Shape(), [](Container&) { return absl::OkStatus(); });
 }
 
@@ -46,14 +46,14 @@ absl::Status FromTensor(Call& call) {
   });
 }
 
-absl::Status Scatter(Call& call) {
+absl::Status ScatterList(Call& call) {
   return YieldNew(call, ShapeHint(call, 2), WithoutAxis(call.shape(0), 0), [&](Container& list) {
     if (call.num_inputs() > 3) RETURN_IF_ERROR(list.Resize(std::max<int64_t>(*call.integer(3), 0)));
     return list.Scatter(*call.ints(1), call.input(0), /*grows=*/true);
   });
 }
 
-absl::Status Split(Call& call) {
+absl::Status SplitList(Call& call) {
   return YieldNew(call, ShapeHint(call, 1), WithDim(call.shape(0), 0, kUnknownDim), [&](Container& list) {
     RETURN_IF_ERROR(list.Resize(call.dim(2, 0)));
     return list.Split(call.input(0), *call.ints(2));
@@ -85,7 +85,7 @@ absl::Status ScatterInto(Call& call) {
                       [&](Container& list) { return list.Scatter(*call.ints(2), call.input(1), /*grows=*/true); });
 }
 
-absl::Status Resize(Call& call) {
+absl::Status ResizeList(Call& call) {
   return YieldChanged(call, ListType(call), [&](Container& list) { return list.Resize(*call.integer(1)); });
 }
 
@@ -113,12 +113,12 @@ absl::Status Stack(Call& call) {
                        [](const Container& list, const Shape& hint) { return list.Stack(list.AllIndices(), hint); });
 }
 
-absl::Status Gather(Call& call) {
+absl::Status GatherList(Call& call) {
   return YieldElements(call, call.shape(1),
                        [&](const Container& list, const Shape& hint) { return list.Stack(*call.ints(1), hint); });
 }
 
-absl::Status Join(Call& call) {
+absl::Status JoinList(Call& call) {
   const Shape hint = call.num_inputs() > 1 ? ShapeHint(call, 1) : call.attr<Shape>("element_shape");
   return YieldJoinedElements(call, ElementType(call), ElementShape(call.type(0), hint));
 }
@@ -135,22 +135,22 @@ absl::Status DeclaredShape(Call& call) {
 OpTable TensorListOps() {
   using enum QuantRole;
   return {
-      {"EmptyTensorList", "index index:0", Empty, kFloat, kStateful},
+      {"EmptyTensorList", "index index:0", EmptyList, kFloat, kStateful},
       {"TensorListReserve", "index index:0", Reserve, kFloat, kStateful},
       {"TensorListFromTensor", "T index", FromTensor, kFloat, kStateful},
-      {"TensorListScatter", "T index:1 index", Scatter, kFloat, kStateful},
-      {"TensorListScatterV2", "T index:1 index index:0", Scatter, kFloat, kStateful},
-      {"TensorListSplit", "T index index:1", Split, kFloat, kStateful},
+      {"TensorListScatter", "T index:1 index", ScatterList, kFloat, kStateful},
+      {"TensorListScatterV2", "T index:1 index index:0", ScatterList, kFloat, kStateful},
+      {"TensorListSplit", "T index index:1", SplitList, kFloat, kStateful},
       {"TensorListSetItem", "variant index:0 T", SetItem},
       {"TensorListPushBack", "variant T", PushBack},
       {"TensorListScatterIntoExistingList", "variant T index:1", ScatterInto},
-      {"TensorListResize", "variant index:0", Resize},
+      {"TensorListResize", "variant index:0", ResizeList},
       {"TensorListGetItem", "variant index:0 index", GetItem},
       {"TensorListPopBack", "variant index", PopBack},
       {"TensorListStack", "variant index", Stack},
-      {"TensorListGather", "variant index:1 index", Gather},
-      {"TensorListConcat", "variant", Join},
-      {"TensorListConcatV2", "variant index index", Join},
+      {"TensorListGather", "variant index:1 index", GatherList},
+      {"TensorListConcat", "variant", JoinList},
+      {"TensorListConcatV2", "variant index index", JoinList},
       {"TensorListLength", "variant", YieldContainerSize},
       {"TensorListElementShape", "variant", DeclaredShape},
   };
