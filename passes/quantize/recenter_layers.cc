@@ -18,7 +18,8 @@ int64_t AffordableSamples(const Graph& graph, const Placement& placement, Effort
   const bool is_best = effort == Effort::kBest;
   double elements = 1;
   for (const Layer& layer : placement.layers) {
-    elements = std::max(elements, static_cast<double>(MultiplyAdds(*layer.node) / layer.depth()));
+    const int64_t outputs = MultiplyAdds(*layer.node) / layer.depth();
+    elements = std::max(elements, static_cast<double>(outputs));
   }
   const double by_work = (is_best ? 4e11 : 2e9) / (1 + static_cast<double>(MultiplyAdds(graph)));
   return static_cast<int64_t>(std::min({by_work, (is_best ? 6e7 : 8e6) / elements, is_best ? 512.0 : 128.0}));
