@@ -37,22 +37,26 @@ def write_tflite(function: Any, samples: np.ndarray, path: Path) -> None:
     path.write_bytes(converter.convert())
 
 
-def write_onnx(function: Any, samples: np.ndarray, path: Path) -> None:
+def write_float_onnx(function: Any, path: Path) -> str:
+    """Returns the name of the input."""
+    inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (function.inputs, function.outputs))
+    tf2onnx.convert.from_graph_def(
+        function.graph.as_graph_def(), input_names=inputs, output_names=outputs, opset=17, output_path=str(path)
+    )
+    quantization.quant_pre_process(str(path), str(path), skip_symbolic_shape=True)
+    return str(inputs[0])
+
+
+def quantize_onnx(source: Path, input_name: str, samples: np.ndarray, path: Path) -> None:
     """Unsigned activations and signed per-channel weights, which ONNX Runtime runs fastest on x86."""
+    reader = SampleReader(input_name, samples)
+    quantization.quantize_static(source, path, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8)
+
+
+def write_onnx(function: Any, samples: np.ndarray, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        plain, folded = f"{folder}/plain.onnx", f"{folder}/folded.onnx"
-        inputs, outputs = ([tensor.name for tensor in tensors] for tensors in (function.inputs, function.outputs))
-        tf2onnx.convert.from_graph_def(
-            function.graph.as_graph_def(), input_names=inputs, output_names=outputs, opset=17, output_path=plain
-        )
-        quantization.quant_pre_process(plain, folded, skip_symbolic_shape=True)
-        quantization.quantize_static(
-            folded,
-            path,
-            SampleReader(inputs[0], samples),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
+        source = Path(folder) / "float.onnx"
+        quantize_onnx(source, write_float_onnx(function, source), samples, path)
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cstdio>
 #include <new>
 #include <stdexcept>
@@ -28,6 +30,10 @@ absl::Status Execute(Invocation& invocation) {
 
 int main(int argc, char** argv) {
   namespace cli = quantize::cli;
+  // Stages pass many large tensors on; keeping freed memory saves the kernel from clearing it again for each.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_ARENA_MAX, 1);
   cli::Invocation invocation = cli::ParseCommandLine(argc, argv);
   if (invocation.command == nullptr) return invocation.exit_status;
   const absl::Status status = cli::Execute(invocation);

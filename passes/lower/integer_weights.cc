@@ -19,13 +19,17 @@ struct StepRange {
 };
 
 std::vector<StepRange> ColumnRanges(const IntegerWeights& weights) {
-  std::vector<StepRange> ranges(weights.scales.size());
-  for (size_t row = 0; row < weights.steps.size(); row += ranges.size()) {
-    for (size_t column = 0; column < ranges.size(); ++column) {
-      ranges[column].low = std::min(ranges[column].low, weights.steps[row + column]);
-      ranges[column].high = std::max(ranges[column].high, weights.steps[row + column]);
+  const size_t columns = weights.scales.size();
+  std::vector<int16_t> lows(columns), highs(columns);
+  for (size_t row = 0; row < weights.steps.size(); row += columns) {
+    for (size_t column = 0; column < columns; ++column) {
+      const int16_t step = weights.steps[row + column];
+      lows[column] = std::min(lows[column], step);
+      highs[column] = std::max(highs[column], step);
     }
   }
+  std::vector<StepRange> ranges;
+  for (size_t column = 0; column < columns; ++column) ranges.push_back({lows[column], highs[column]});
   return ranges;
 }
 
@@ -62,11 +66,12 @@ void UnifyZeroPoint(IntegerWeights& weights, const std::vector<Grid>& grids) {
 }
 
 std::vector<int64_t> ColumnReach(const IntegerWeights& weights) {
-  std::vector<int64_t> reach(weights.scales.size());
-  for (size_t row = 0; row < weights.steps.size(); row += reach.size()) {
-    for (size_t column = 0; column < reach.size(); ++column)
-      reach[column] += 255 * std::abs(weights.steps[row + column]);
+  std::vector<uint32_t> sums(weights.scales.size());
+  for (size_t row = 0; row < weights.steps.size(); row += sums.size()) {
+    for (size_t column = 0; column < sums.size(); ++column) sums[column] += std::abs(weights.steps[row + column]);
   }
+  std::vector<int64_t> reach;
+  for (const int64_t sum : sums) reach.push_back(255 * sum);
   return reach;
 }
 
@@ -99,7 +104,7 @@ absl::StatusOr<IntegerWeights> ToIntegers(const Weights& weights, int64_t column
       // The product is within rounding of a whole number above -256, so truncation after the shift rounds it.
       const float shifted = values[row + column] * inverse_scales[column] + 256.5f;
       result.steps[row + column] =
-          static_cast<int16_t>((shifted > 0 && shifted < 512 ? static_cast<int>(shifted) : 256) - 256);
+          static_cast<int16_t>(static_cast<int>(std::min(std::max(0.0f, shifted), 512.0f)) - 256);
     }
   }
   UnifyZeroPoint(result, grids);

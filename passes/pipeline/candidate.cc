@@ -31,24 +31,6 @@ void Describe(const Placement& placement, Candidate& candidate) {
     candidate.float_ops.push_back(ReportOn(*node, Precision::kFloat, reason));
 }
 
-absl::StatusOr<Graph> ReadBack(const std::string& bytes, const Graph& written) {
-  ASSIGN_OR_RETURN(Graph graph, ParseGraph(bytes));
-  std::vector<const Node*> inputs;
-  for (const Node* input : written.inputs()) {
-    ASSIGN_OR_RETURN(const Value value, graph.FindValue(input->name()));
-    inputs.push_back(value.node);
-  }
-  std::vector<Output> outputs = written.outputs();
-  for (Output& output : outputs) {
-    ASSIGN_OR_RETURN(output.value, graph.FindValue(output.name));
-  }
-  graph.SetInputs(std::move(inputs));
-  graph.SetOutputs(std::move(outputs));
-  RETURN_IF_ERROR(VerifyGraph(graph));
-  RETURN_IF_ERROR(InferTypes(graph));
-  return graph;
-}
-
 }  // namespace
 
 absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& options, Target target,
@@ -71,12 +53,32 @@ absl::StatusOr<Candidate> BuildCandidate(const Fit& fit, const PlacementOptions&
   PassContext context{.declined = std::move(candidate.declined)};
   RETURN_IF_ERROR(MakePortable(graph, context));
   ASSIGN_OR_RETURN(candidate.bytes, SerializeGraph(graph, encoding));
-  ASSIGN_OR_RETURN(candidate.graph, At("reading the result back", ReadBack(candidate.bytes, graph)));
+  candidate.inputs = DescribeInputs(graph);
+  candidate.outputs = DescribeOutputs(graph);
   candidate.declined = std::move(context.declined);
   for (const auto& [name, refinement] : RefinementNames()) {
     if (fit.applied.contains(refinement)) candidate.refinements.push_back(name);
   }
   return candidate;
+}
+
+absl::StatusOr<Graph> ReadBack(const Candidate& candidate) {
+  ASSIGN_OR_RETURN(Graph graph, ParseGraph(candidate.bytes));
+  std::vector<const Node*> inputs;
+  for (const TensorReport& input : candidate.inputs) {
+    ASSIGN_OR_RETURN(const Value value, graph.FindValue(input.name));
+    inputs.push_back(value.node);
+  }
+  std::vector<Output> outputs;
+  for (const TensorReport& output : candidate.outputs) {
+    ASSIGN_OR_RETURN(const Value value, graph.FindValue(output.name));
+    outputs.push_back({output.name, value});
+  }
+  graph.SetInputs(std::move(inputs));
+  graph.SetOutputs(std::move(outputs));
+  RETURN_IF_ERROR(VerifyGraph(graph));
+  RETURN_IF_ERROR(InferTypes(graph));
+  return graph;
 }
 
 }  // namespace quantize

@@ -7,8 +7,8 @@ namespace quantize {
 // A finished graph for the target, as it would be written.
 struct Candidate {
   std::string bytes;
-  // Parsed from `bytes`, so that what is verified is what is written.
-  Graph graph;
+  std::vector<TensorReport> inputs;
+  std::vector<TensorReport> outputs;
   std::vector<NodeReport> layers;
   std::vector<NodeReport> float_ops;
   std::vector<Remark> declined;
@@ -21,5 +21,8 @@ absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& placeme
 
 absl::StatusOr<Candidate> BuildCandidate(const Fit& fit, const PlacementOptions& placement, Target target,
                                          Encoding encoding);
+
+// Parses the bytes again, so that what is verified is what is written.
+absl::StatusOr<Graph> ReadBack(const Candidate& candidate);
 
 }  // namespace quantize

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "passes/samples/workload.h"
 
 namespace quantize {
 namespace {
@@ -27,6 +28,17 @@ void HoldOut(const Graph& graph, DataSplit& split) {
   }
   split.fitting = SharedSubset(all, std::move(rest));
   split.judging = {SharedSubset(all, held_out), "held-out calibration samples"};
+}
+
+// Ranges settle after a few dozen pictures, and a large network takes long on each.
+void Thin(const Graph& graph, Effort effort, DataSplit& split) {
+  constexpr double kLeastSamples = 32;
+  if (effort == Effort::kBest) return;
+  const double affordable = std::max(1.2e11 / (1 + static_cast<double>(MultiplyAdds(graph))), kLeastSamples);
+  if (affordable >= static_cast<double>(split.fitting->size())) return;
+  split.note = absl::StrFormat("Calibrated on %d evenly spread samples; --effort best takes all.",
+                               static_cast<int64_t>(affordable));
+  split.fitting = SharedSubset(split.fitting, SpreadIndices(split.fitting->size(), static_cast<int64_t>(affordable)));
 }
 
 absl::Status CheckInputRanges(const std::vector<DataInput>& inputs, const Ranges& ranges) {
@@ -60,6 +72,7 @@ absl::StatusOr<DataSplit> OpenData(const Graph& graph, const QuantizeOptions& op
   } else {
     split.judging = SyntheticVerificationData(graph, options.input_ranges);
   }
+  if (split.fitting != nullptr) Thin(graph, options.fit.effort, split);
   return split;
 }
 

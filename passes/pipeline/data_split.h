@@ -10,6 +10,8 @@ struct DataSplit {
   // Null without calibration data.
   std::shared_ptr<const Dataset> fitting;
   VerificationData judging;
+  // For the user, if not all samples are used.
+  std::string note;
 };
 
 absl::StatusOr<DataSplit> OpenData(const Graph& graph, const QuantizeOptions& options);

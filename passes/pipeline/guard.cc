@@ -39,7 +39,8 @@ absl::StatusOr<Judged> BuildAndVerify(const Fit& fit, const PlacementOptions& pl
                                       const QuantizeOptions& options) {
   Judged judged;
   ASSIGN_OR_RETURN(judged.candidate, BuildCandidate(fit, placement, options.target, options.encoding));
-  ASSIGN_OR_RETURN(judged.verification, At("running the result", verifier.Check(judged.candidate.graph)));
+  ASSIGN_OR_RETURN(const Graph written, At("reading the result back", ReadBack(judged.candidate)));
+  ASSIGN_OR_RETURN(judged.verification, verifier.Check(written));
   return judged;
 }
 

@@ -76,6 +76,9 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   QuantizeOptions options = given;
   if (options.fit.weight_bits < 2 || options.fit.weight_bits > 8) return InvalidArgument("weights take 2 to 8 bits");
   ASSIGN_OR_RETURN(InferenceGraph reference, LoadReference(model, options));
+  ASSIGN_OR_RETURN(DataSplit data, OpenData(reference.graph, options));
+  if (!data.note.empty()) reference.notes.push_back(data.note);
+  const Verifier verifier(reference.graph, std::move(data.judging), options.fit.run);
   Graph graph = reference.graph.Clone();
   PassContext context;
   RETURN_IF_ERROR(At(model.path.string(), Simplify(graph, context)));
@@ -85,7 +88,6 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   for (const std::string& pattern : options.keep_float)
     RETURN_IF_ERROR(KeepFloat(graph, pattern, options.fit.placement));
 
-  ASSIGN_OR_RETURN(DataSplit data, OpenData(reference.graph, options));
   if (data.fitting == nullptr && !options.input_ranges.empty() && options.target != Target::kFloat) {
     ASSIGN_OR_RETURN(ActivationRanges estimated,
                      RangesWithoutData(graph, options.fit.placement, FindBatchNormMoments(reference.graph),
@@ -94,9 +96,7 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
         absl::StrFormat("Estimated %d ranges from --input-range and the BatchNorm statistics.", estimated.size()));
     options.fit.pinned_ranges.merge(estimated);
   }
-  ASSIGN_OR_RETURN(const Verifier verifier,
-                   Verifier::Create(reference.graph, std::move(data.judging), options.fit.run));
-  reference.graph = Graph();
+
   ASSIGN_OR_RETURN(Attempt attempt, BestAttempt(graph, data.fitting.get(), verifier, options));
 
   Judged& result = attempt.judged;
@@ -113,8 +113,8 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   }
 
   report.refinements = std::move(result.candidate.refinements);
-  report.inputs = DescribeInputs(result.candidate.graph);
-  report.outputs = DescribeOutputs(result.candidate.graph);
+  report.inputs = std::move(result.candidate.inputs);
+  report.outputs = std::move(result.candidate.outputs);
   report.layers = std::move(result.candidate.layers);
   report.float_ops = std::move(result.candidate.float_ops);
   report.declined.insert(report.declined.end(), result.candidate.declined.begin(), result.candidate.declined.end());
@@ -144,7 +144,7 @@ absl::StatusOr<Verification> Verify(const Model& reference, const Model& candida
                            source.inputs.size(), candidate.path.string(), against.inputs.size());
   }
   ASSIGN_OR_RETURN(DataSplit data, OpenData(against.graph, options));
-  ASSIGN_OR_RETURN(const Verifier verifier, Verifier::Create(source.graph, std::move(data.judging), options.fit.run));
+  const Verifier verifier(source.graph, std::move(data.judging), options.fit.run);
   return At(candidate.path.string(), verifier.Check(against.graph));
 }
 

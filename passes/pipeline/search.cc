@@ -12,11 +12,17 @@ struct Stage {
 };
 
 // The largest source of error comes first, since it would hide the gain from the others.
-std::vector<Stage> Stages(Effort effort) {
+std::vector<Stage> Stages(const Graph& graph, Effort effort) {
   // Oversampling makes the graph a little slower, so it has to pay.
   const Stage oversample = {{Refinement::kOversampleInputs}, 1};
   // What clipping loses is rare, and a few samples may not show it.
   const Stage clip = {{Refinement::kClipRanges}, 0.5};
+  // Each trial lowers, writes and packs all the weights again.
+  constexpr int64_t kLargeBytes = 10'000'000;
+  if (effort != Effort::kBest && ConstantBytes(graph) > kLargeBytes) {
+    return {{{Refinement::kNarrowRanges, Refinement::kEqualizeChannels, Refinement::kCorrectBias,
+              Refinement::kCompensateRounding}}};
+  }
   if (effort != Effort::kBest) {
     return {oversample,
             {{Refinement::kNarrowRanges, Refinement::kEqualizeChannels}},
@@ -53,7 +59,7 @@ class Search {
     for (const auto& [name, refinement] : RefinementNames()) chosen.without.insert(refinement);
     ASSIGN_OR_RETURN(Fit plain, FitPlan(graph, calibration, chosen));
     RETURN_IF_ERROR(Offer(std::move(plain)).status());
-    const std::vector<Stage> stages = Stages(chosen.effort);
+    const std::vector<Stage> stages = Stages(graph, chosen.effort);
     int64_t done = 0;
     for (const Stage& stage : stages) {
       FitOptions trial = chosen;

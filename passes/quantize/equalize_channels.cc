@@ -28,11 +28,12 @@ std::vector<float> Headroom(const ActivationRange& range) {
 // Stretching a channel shrinks its weights, which then drown in the step that the largest weight sets.
 double OutputNoise(const Layer& layer, const ActivationRange& range, const std::vector<float>& gains,
                    double weight_noise) {
-  constexpr int64_t kMostColumns = 32;
+  // A sample of the output channels will do.
+  const int64_t most_columns = std::clamp<int64_t>(8192 / layer.depth(), 4, 32);
   // A channel's root mean square is about this share of its range.
   constexpr double kTypicalLevel = 1.0 / 6;
   const int64_t columns = layer.output_channels();
-  const int64_t stride = (columns + kMostColumns - 1) / kMostColumns;
+  const int64_t stride = (columns + most_columns - 1) / most_columns;
   const double input_step = (range.whole.max - range.whole.min) / 255.0;
   double noise = 0;
   for (int64_t column = 0; column < columns; column += stride) {

@@ -34,8 +34,11 @@ RoundingBudget BudgetFor(const Layer& layer, size_t layers, const FitOptions& op
       layer.kind == Layer::Kind::kDepthwise ? depth * static_cast<double>(layer.input_channels()) : depth;
   const double rows = std::clamp(stored_floats / width, 128.0, std::max(16 * depth, 1024.0));
   const double size = multiply_adds / (depth * (rows + static_cast<double>(layer.output_channels())));
-  const double group_size = Uses(options, Refinement::kCompensateRounding) ? std::clamp(size, 9.0, 4096.0) : 1;
-  return {static_cast<int64_t>(group_size), static_cast<int64_t>(std::min(rows, std::max(16 * group_size, 256.0)))};
+  // A sliver of a wide layer would gain nothing, while a depthwise window is always cheap.
+  const bool pays =
+      Uses(options, Refinement::kCompensateRounding) && (size >= 16 || layer.kind == Layer::Kind::kDepthwise);
+  const double group_size = pays ? std::clamp(size, 16.0, 4096.0) : 1;
+  return {static_cast<int64_t>(group_size), static_cast<int64_t>(std::min(rows, std::max(16 * group_size, 128.0)))};
 }
 
 absl::Status Pin(const Placement& placement, const ActivationRanges& pinned, ActivationRanges& ranges) {
@@ -73,7 +76,8 @@ void RoundAllWeights(const Calibration& calibration, const InputGains& gains, co
                               Uses(options, Refinement::kCorrectBias)});
   });
   for (size_t i = 0; i < layers.size(); ++i) {
-    if (!fitted[i].peaks.empty()) fit.plan.weights[layers[i].node->name()] = std::move(fitted[i]);
+    if (!fitted[i].peaks.empty() || !fitted[i].bias.empty())
+      fit.plan.weights[layers[i].node->name()] = std::move(fitted[i]);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "passes/quantize/insert_fake_quant.h"
 
 #include <cmath>
+#include <limits>
 
 #include "passes/pass.h"
 #include "rewriter/ops/ops.h"
@@ -12,8 +13,10 @@ namespace {
 constexpr float kSmallestPeak = 1e-15f;
 
 absl::Status CheckFinite(const Node& node, const Tensor& weights) {
-  const auto is_finite = [](float value) { return std::isfinite(value); };
-  if (std::all_of(weights.floats().begin(), weights.floats().end(), is_finite)) return absl::OkStatus();
+  int broken = 0;
+  for (const float value : weights.floats())
+    broken |= static_cast<int>(!(std::abs(value) <= std::numeric_limits<float>::max()));
+  if (broken == 0) return absl::OkStatus();
   return InvalidArgument("the weights of %s hold NaN or infinity; use a checkpoint from before training diverged",
                          node.label());
 }

@@ -39,6 +39,28 @@ std::vector<Group> FormGroups(const Layer& layer, int64_t group_size) {
   return groups;
 }
 
+constexpr int kUnclippedBits = 7;
+
+float LargestStep(int bits) { return static_cast<float>((1 << (bits - 1)) - 1); }
+
+// Rounding to nearest is left to the FakeQuant node, so only its mean error needs finding, and no copy of the weights.
+std::vector<float> BiasForNearest(const Layer& layer, const InputRows& inputs, const std::vector<float>& gains,
+                                  int bits) {
+  const Eigen::Map<const RowMatrix> weights(layer.weights.stored->data<float>(), layer.depth(),
+                                            layer.output_channels());
+  const Row means = Eigen::Map<const RowMatrix>(inputs.values().data(), inputs.size(), inputs.width()).colwise().mean();
+  const Row step = Eigen::Map<const Row>(ColumnPeaks(*layer.weights.stored, weights.cols()).data(), weights.cols()) /
+                   LargestStep(bits);
+  const Row inverse_step = step.inverse();
+  std::vector<float> bias = layer.Bias();
+  for (Eigen::Index i = 0; i < weights.rows(); ++i) {
+    const float mean = means[i] * (gains.empty() ? 1 : gains[i % gains.size()]);
+    const auto exact = weights.row(i).array();
+    Eigen::Map<Row>(bias.data(), weights.cols()) += mean * (exact - (exact * inverse_step).rint() * step);
+  }
+  return bias;
+}
+
 // With few bits, clipping a channel's largest weights can gain more in step size than it loses.
 void ClipPeaks(const Eigen::Map<const RowMatrix>& weights, float largest_step, std::vector<float>& peaks) {
   const Row full = Eigen::Map<const Row>(peaks.data(), weights.cols());
@@ -62,12 +84,12 @@ class Rounder {
           const RoundingOptions& options)
       : weights_(layer.weights.stored->data<float>(), layer.depth(), layer.output_channels()),
         inputs_(Eigen::Map<const RowMatrix>(inputs.values().data(), inputs.size(), inputs.width())),
-        largest_step_(static_cast<float>((1 << (options.bits - 1)) - 1)),
+        largest_step_(LargestStep(options.bits)),
         result_{Tensor::Uninitialized(DType::kFloat, layer.weights.dims),
                 ColumnPeaks(*layer.weights.stored, weights_.cols())} {
     for (Eigen::Index i = 0; !input_gains.empty() && i < inputs_.cols(); ++i)
       inputs_.col(i) *= input_gains[i % input_gains.size()];
-    if (options.bits < 7) ClipPeaks(weights_, largest_step_, result_.peaks);
+    if (options.bits < kUnclippedBits) ClipPeaks(weights_, largest_step_, result_.peaks);
     means_ = inputs_.colwise().mean();
     if (!options.correct_bias) return;
     inputs_.rowwise() -= means_.matrix();
@@ -141,6 +163,10 @@ class Rounder {
 
 FittedWeights RoundWeights(const Layer& layer, const InputRows& inputs, const std::vector<float>& input_gains,
                            const RoundingOptions& options) {
+  if (options.group_size == 1 && options.bits >= kUnclippedBits && layer.kind != Layer::Kind::kDepthwise) {
+    return {.bias =
+                options.correct_bias ? BiasForNearest(layer, inputs, input_gains, options.bits) : std::vector<float>()};
+  }
   Rounder rounder(layer, inputs, input_gains, options);
   for (Group& group : FormGroups(layer, options.group_size)) rounder.Round(std::move(group));
   return std::move(rounder).Finish();

@@ -13,12 +13,12 @@ namespace {
 // The standard distributions differ between libraries; the engine does not.
 float Uniform(std::mt19937& random) { return static_cast<float>(random() >> 8) * 0x1p-24f; }
 
-// A sum of layers of constant blocks, each layer's blocks twice as wide as the last's; stretched to 0..1.
+// A sum of layers of constant blocks, each layer's blocks wider than the last's; stretched to 0..1.
 std::vector<float> MultiScaleNoise(const Dims& dims, std::mt19937& random) {
   std::vector<float> noise(NumElements(dims));
   if (noise.size() < 2) return std::vector<float>(noise.size(), Uniform(random));
   const int64_t longest = *std::max_element(dims.begin(), dims.end());
-  for (int level = 0; (int64_t{1} << level) < longest; ++level) {
+  for (int level = 0; (int64_t{1} << level) < longest; level += level < 2 ? 1 : 2) {
     std::vector<int64_t> block_of = {0};
     int64_t blocks = 1;
     for (const int64_t dim : dims) {
@@ -80,41 +80,17 @@ struct InputPlan {
   Range range;
 };
 
-class Synthetic : public Dataset {
- public:
-  Synthetic(std::vector<InputPlan> inputs, int64_t size) : inputs_(std::move(inputs)), size_(size) {}
-
-  int64_t size() const override { return size_; }
-
-  absl::StatusOr<std::vector<Tensor>> Read(int64_t first, int64_t count) const override {
-    std::vector<Tensor> tensors;
-    for (size_t input = 0; input < inputs_.size(); ++input) {
-      std::vector<Tensor> rows;
-      for (int64_t sample = first; sample < first + count; ++sample) {
-        std::mt19937 random(sample * inputs_.size() + input + 1);
-        rows.push_back(Sample(inputs_[input], random));
-      }
-      tensors.push_back(JoinRows(rows));
-    }
-    return tensors;
+Tensor Sample(const InputPlan& input, std::mt19937& random) {
+  Dims dims = input.sample_dims;
+  dims.insert(dims.begin(), 1);
+  if (input.dtype == DType::kString) return Tensor::Of(dims, std::vector(NumElements(dims), WavFile(random)));
+  std::vector<float> values = MultiScaleNoise(input.sample_dims, random);
+  for (float& value : values) {
+    value = input.range.min + value * (input.range.max - input.range.min);
+    if (!IsFloating(input.dtype)) value = std::round(value);
   }
-
- private:
-  static Tensor Sample(const InputPlan& input, std::mt19937& random) {
-    Dims dims = input.sample_dims;
-    dims.insert(dims.begin(), 1);
-    if (input.dtype == DType::kString) return Tensor::Of(dims, std::vector(NumElements(dims), WavFile(random)));
-    std::vector<float> values = MultiScaleNoise(input.sample_dims, random);
-    for (float& value : values) {
-      value = input.range.min + value * (input.range.max - input.range.min);
-      if (!IsFloating(input.dtype)) value = std::round(value);
-    }
-    return Tensor::Of(dims, values).CastTo(input.dtype);
-  }
-
-  std::vector<InputPlan> inputs_;
-  int64_t size_;
-};
+  return Tensor::Of(dims, values).CastTo(input.dtype);
+}
 
 // The graph's input shapes with `size` on each open axis, `channels` on an open last one, and `rank` where unknown.
 std::optional<std::vector<Dims>> TryShapes(const Graph& graph, int rank, int64_t size, int64_t channels) {
@@ -163,7 +139,17 @@ absl::StatusOr<std::unique_ptr<Dataset>> SyntheticDataset(const Graph& graph, in
     plans.push_back(
         {dtype, shapes[plans.size()], given != input_ranges.end() ? given->second : DefaultRange(graph, *input)});
   }
-  return std::make_unique<Synthetic>(std::move(plans), samples);
+  std::vector<Tensor> tensors;
+  for (const InputPlan& plan : plans) {
+    std::vector<Tensor> rows;
+    for (int64_t sample = 0; sample < samples; ++sample) {
+      std::mt19937 random(sample * plans.size() + tensors.size() + 1);
+      rows.push_back(Sample(plan, random));
+    }
+    tensors.push_back(JoinRows(rows));
+  }
+  if (tensors.empty()) return Unsupported("the graph has no inputs");
+  return InMemoryDataset(std::move(tensors));
 }
 
 }  // namespace quantize

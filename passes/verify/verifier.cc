@@ -22,7 +22,7 @@ int64_t SamplesWithin(const Graph& graph, double multiply_adds, int64_t least, i
 
 }  // namespace
 
-int64_t VerificationSampleCount(const Graph& graph) { return SamplesWithin(graph, 4e9, 4, 32); }
+int64_t VerificationSampleCount(const Graph& graph) { return SamplesWithin(graph, 4e9, 3, 32); }
 
 VerificationData SyntheticVerificationData(const Graph& graph, const Ranges& input_ranges) {
   absl::StatusOr<std::unique_ptr<Dataset>> samples =
@@ -31,18 +31,19 @@ VerificationData SyntheticVerificationData(const Graph& graph, const Ranges& inp
   return {.samples = *std::move(samples), .source = "synthetic samples", .is_synthetic = true};
 }
 
-absl::StatusOr<Verifier> Verifier::Create(const Graph& reference, VerificationData data, const RunSettings& settings) {
-  Verifier verifier;
-  verifier.data_ = std::move(data);
-  verifier.settings_ = settings;
-  const absl::Status status = verifier.Expect(reference);
-  if (status.ok()) return verifier;
+Verifier::Verifier(const Graph& reference, VerificationData data, const RunSettings& settings)
+    : data_(std::move(data)),
+      settings_(settings),
+      prepared_(std::async(settings.threads == 1 ? std::launch::deferred : std::launch::async,
+                           [this, &reference] { return Prepare(reference); })) {}
+
+absl::Status Verifier::Prepare(const Graph& reference) {
+  absl::Status status = Expect(reference);
   // Made-up input may well be invalid for the graph, which is no fault of the user's.
-  if (!verifier.data_.is_synthetic) return status;
-  verifier.data_ = {
-      .source = absl::StrCat("the float graph fails on synthetic input (", status.message(), "); give sample data")};
-  RETURN_IF_ERROR(verifier.Expect(reference));
-  return verifier;
+  if (status.ok() || !data_.is_synthetic) return status;
+  data_ = {.source =
+               absl::StrCat("the float graph fails on synthetic input (", status.message(), "); give sample data")};
+  return Expect(reference);
 }
 
 absl::Status Verifier::Expect(const Graph& reference) {
@@ -59,7 +60,8 @@ absl::Status Verifier::Expect(const Graph& reference) {
   ASSIGN_OR_RETURN(executor, CreateReferenceExecutor(reference, options));
   bool is_on_reference = true;
   return ForEachBatch(
-      reference, *data_.samples, settings_, "running in float", [&](const Batch& batch, int64_t first) -> absl::Status {
+      reference, *data_.samples, RunSettings(), "running in float",
+      [&](const Batch& batch, int64_t first) -> absl::Status {
         if (first >= on_reference && std::exchange(is_on_reference, false)) {
           ASSIGN_OR_RETURN(executor, CreateEngine(reference, options));
         }
@@ -74,6 +76,7 @@ absl::Status Verifier::Expect(const Graph& reference) {
 }
 
 absl::StatusOr<Verification> Verifier::Check(const Graph& candidate, std::optional<int64_t> most_samples) const {
+  RETURN_IF_ERROR(At("running the float graph", prepared_.get()));
   Verification verification{.source = data_.source};
   const std::vector<Probe> probes = FindProbes(candidate);
   ExecutorOptions options = settings_.ForExecutor();
@@ -101,8 +104,9 @@ absl::StatusOr<Verification> Verifier::Check(const Graph& candidate, std::option
   ASSIGN_OR_RETURN(const std::unique_ptr<Executor> engine, CreateEngine(candidate, options));
   RunSettings settings = settings_;
   if (most_samples) settings.progress = nullptr;
-  ASSIGN_OR_RETURN(const BatchResults results,
-                   RunBatches(candidate, *engine, *Head(*data_.samples, count), settings, "verifying"));
+  ASSIGN_OR_RETURN(
+      const BatchResults results,
+      At("running the result", RunBatches(candidate, *engine, *Head(*data_.samples, count), settings, "verifying")));
   verification.samples = count;
   for (size_t i = 0; i < compared.size(); ++i) {
     const Expectation& expectation = *compared[i].first;

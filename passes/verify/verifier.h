@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,8 +30,11 @@ int64_t VerificationSampleCount(const Graph& graph);
 // Holds what a float graph computes on some samples, and judges other graphs by it.
 class Verifier {
  public:
-  // The first samples run on the reference executor, which shares no code with the kernels.
-  static absl::StatusOr<Verifier> Create(const Graph& reference, VerificationData data, const RunSettings& settings);
+  // The first samples run on the reference executor, which shares no code with the kernels. As that is slow, it goes
+  // on in the background until Check() needs it; `reference` must outlive the verifier.
+  Verifier(const Graph& reference, VerificationData data, const RunSettings& settings);
+  Verifier(const Verifier&) = delete;
+  Verifier& operator=(const Verifier&) = delete;
 
   // Runs `candidate` on the engine; its inputs must be the reference's. A limit on samples leaves out the labels.
   absl::StatusOr<Verification> Check(const Graph& candidate, std::optional<int64_t> most_samples = {}) const;
@@ -43,11 +47,14 @@ class Verifier {
     std::vector<Tensor> batches;
   };
 
+  absl::Status Prepare(const Graph& reference);
   absl::Status Expect(const Graph& reference);
 
   VerificationData data_;
   RunSettings settings_;
   std::vector<Expectation> expected_;
+  // Last, so that the work ends before what it writes is destroyed.
+  std::shared_future<absl::Status> prepared_;
 };
 
 }  // namespace quantize

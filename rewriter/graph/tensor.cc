@@ -1,11 +1,20 @@
 #include "rewriter/graph/tensor.h"
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <new>
 
 namespace quantize {
 namespace {
+
+// Faulting in a large tensor page by page takes longer than computing it.
+void PreferHugePages(void* block, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr)
+    madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
 
 std::shared_ptr<void> Allocate(DType dtype, int64_t count, bool zeroed) {
   if (count < 0) throw std::bad_alloc();
@@ -15,6 +24,7 @@ std::shared_ptr<void> Allocate(DType dtype, int64_t count, bool zeroed) {
   // calloc leaves large zero tensors, such as optimizer slots, unmapped until they are read.
   void* block = zeroed ? std::calloc(count, element_size) : reallocarray(nullptr, count, element_size);
   if (block == nullptr) throw std::bad_alloc();
+  if (!zeroed) PreferHugePages(block, count * element_size);
   return {block, std::free};
 }
 

@@ -39,6 +39,11 @@ void CopyRunOf(const Tensor& from, Tensor& to, const Run& run) {
   T* target = to.mutable_data<T>() + run.offset[1];
   if (run.step[0] == 1 && run.step[1] == 1) {
     std::copy_n(source, run.length, target);
+  } else if (run.step[0] == 0 && run.step[1] == 1) {
+    // Doubling what is filled takes a few block copies, whatever the element's type.
+    std::copy_n(source, std::min<int64_t>(run.length, 1), target);
+    for (int64_t done = 1; done < run.length; done *= 2)
+      std::copy_n(target, std::min(done, run.length - done), target + done);
   } else {
     for (int64_t i = 0; i < run.length; ++i) target[i * run.step[1]] = source[i * run.step[0]];
   }
