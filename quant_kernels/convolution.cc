@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "quant_kernels/layer.h"
+#include "quant_kernels/winograd.h"
 
 namespace quantize::kernels {
 namespace {
@@ -122,49 +123,6 @@ class Convolution final : public Layer {
            pads(call.window.columns, call.input_shape.width, output.width);
   }
 
-  uint8_t* Pad(uint8_t* to, int64_t elements) const {
-    const int32_t word = PadWord();
-    if (kernels_.depth == 2) {
-      std::fill_n(reinterpret_cast<int16_t*>(to), elements, static_cast<int16_t>(word));
-    } else if (elements > 0) {
-      std::memset(to, word & 0xff, elements * element_bytes());
-    }
-    return to + elements * element_bytes();
-  }
-
-  uint8_t* Convert(const uint8_t* from, int64_t elements, uint8_t* to) const {
-    if (kernels_.convert != nullptr) {
-      kernels_.convert(from, elements, to);
-    } else {
-      std::memcpy(to, from, elements * element_bytes());
-    }
-    return to + elements * element_bytes();
-  }
-
-  // Copies `rows` x `width` pixels of the padded image.
-  const uint8_t* Stage(const LayerCall& call, const uint8_t* image, const Overlap& rows, int64_t width,
-                       Buffer& staging) const {
-    const ImageShape& shape = call.input_shape;
-    const Overlap columns(-call.window.columns.pad_before, width, shape.width);
-    const int64_t row_elements = width * shape.channels;
-    const int64_t input_row_bytes = shape.width * shape.channels * input_bytes();
-    uint8_t* to =
-        staging.Reserve((rows.before + rows.inside + rows.after) * row_elements * element_bytes() + kWordBytes);
-    const uint8_t* from = image + rows.start * input_row_bytes;
-    to = Pad(to, rows.before * row_elements);
-    if (columns.inside == width && width == shape.width) {
-      to = Convert(from, rows.inside * row_elements, to);
-    } else {
-      for (int64_t y = 0; y < rows.inside; ++y) {
-        to = Pad(to, columns.before * shape.channels);
-        to = Convert(from + y * input_row_bytes, columns.inside * shape.channels, to);
-        to = Pad(to, columns.after * shape.channels);
-      }
-    }
-    Pad(to, rows.after * row_elements + kernels_.depth);
-    return staging.data();
-  }
-
   // The windows of `rows` x `columns` output pixels over an image that is `width` pixels wide.
   Patches LayOutPatches(const LayerCall& call, int64_t rows, int64_t columns, int64_t width,
                         std::vector<int64_t>& offsets) const {
@@ -251,6 +209,7 @@ class Convolution final : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> PackConvolution(const KernelSet& kernels, const LayerSpec& spec, WeightStore& store) {
+  if (std::unique_ptr<Layer> layer = PackWinograd(kernels, spec, store)) return layer;
   return std::make_unique<Convolution>(kernels, spec, store);
 }
 

@@ -31,6 +31,7 @@ enum class Finish {
   kResidualCodes,
   kFullCodes,  // With any of pixel_bias, pixel_scale and residual.
   kFloats,
+  kSums,  // The accumulators as they are, without a bias, and the panel's alone. Only for WinogradKernels.
 };
 
 // Pointers address the call's first pixel and channel 0; strides are bytes per pixel. Per-channel arrays are padded
@@ -114,6 +115,26 @@ struct LayerKernels {
   void (*sliding_depthwise)(const DepthwiseArgs& args);
 };
 
+inline constexpr int kWinogradTerms = 16;
+
+// Some blocks of 2x2 pixels, counted row by row through an output of `rows` x `columns`.
+struct BlockArgs {
+  const uint8_t* sums;  // [block][term][vector][lane]
+  int64_t block_bytes;
+  int64_t first, count;
+  int64_t blocks_per_row, rows, columns;
+  Panel panel;
+  Epilogue epilogue;
+};
+
+// Null unless the multiplier takes 16-bit elements.
+struct WinogradKernels {
+  // Turns 4x4 pixels into the terms, column by column and `term_bytes` apart. A pixel is whole vectors.
+  void (*transform)(const uint8_t* input, int64_t row_bytes, int64_t pixel_bytes, uint8_t* terms, int64_t term_bytes);
+  void (*multiply)(const GemmArgs& args);
+  void (*finish)(const BlockArgs& args);
+};
+
 // Rows of codes, `stride` bytes apart. A stride of 0 repeats one row.
 struct CodeRows {
   const uint8_t* data;
@@ -140,12 +161,13 @@ struct WindowArgs {
 };
 
 // The bounds let a NaN in the first operand through.
-enum class FloatOp { kAdd, kSubtract, kMultiply, kDivide, kAtLeast, kAtMost };
+enum class FloatOp { kAdd, kSubtract, kMultiply, kDivide, kSquaredDifference, kReplace, kAtLeast, kAtMost };
 
 struct KernelSet {
   const char* name;
   LayerKernels integer;
   LayerKernels floating;
+  WinogradKernels winograd;
   // sums[pixel] = factor * the sum of the first `segment_length` elements of each of the pixel's segments.
   void (*sum_patches)(const Patches& patches, int64_t segment_length, int32_t factor, int32_t* sums);
   void (*add)(const BinaryArgs& args);
@@ -156,6 +178,8 @@ struct KernelSet {
   void (*mean_float_window_in_double)(const WindowArgs<float>& args);
   // With `b_each`, there is a `b` for each `a`; otherwise one for all.
   void (*combine)(FloatOp op, const float* a, const float* b, bool b_each, int64_t count, float* output);
+  // std::exp of each value minus the largest.
+  void (*shifted_exponentials)(const float* input, int64_t count, float* output);
   void (*sum_columns)(const CodeRows& input, int64_t rows, int64_t columns, float* sums);
   void (*peak_columns)(const float* input, int64_t rows, int64_t columns, bool magnitude, float* peaks);
   void (*lookup)(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output);

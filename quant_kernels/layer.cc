@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 namespace quantize::kernels {
 namespace {
@@ -96,6 +97,47 @@ void Layer::ApplyTable(const Epilogue& epilogue, int64_t pixels, Range channels)
     uint8_t* codes = epilogue.output + pixel * epilogue.output_stride + channels.begin;
     kernel_set_.lookup(codes, channels.size() * (dense ? pixels : 1), table_->data(), codes);
   }
+}
+
+uint8_t* Layer::Pad(uint8_t* to, int64_t elements) const {
+  const int32_t word = PadWord();
+  if (kernels_.depth == 2) {
+    std::fill_n(reinterpret_cast<int16_t*>(to), elements, static_cast<int16_t>(word));
+  } else if (elements > 0) {
+    std::memset(to, word & 0xff, elements * element_bytes());
+  }
+  return to + elements * element_bytes();
+}
+
+uint8_t* Layer::Convert(const uint8_t* from, int64_t elements, uint8_t* to) const {
+  if (kernels_.convert != nullptr) {
+    kernels_.convert(from, elements, to);
+  } else {
+    std::memcpy(to, from, elements * element_bytes());
+  }
+  return to + elements * element_bytes();
+}
+
+const uint8_t* Layer::Stage(const LayerCall& call, const uint8_t* image, const Overlap& rows, int64_t width,
+                            Buffer& staging) const {
+  const ImageShape& shape = call.input_shape;
+  const Overlap columns(-call.window.columns.pad_before, width, shape.width);
+  const int64_t row_elements = width * shape.channels;
+  const int64_t input_row_bytes = shape.width * shape.channels * input_bytes();
+  uint8_t* to = staging.Reserve((rows.before + rows.inside + rows.after) * row_elements * element_bytes() + kWordBytes);
+  const uint8_t* from = image + rows.start * input_row_bytes;
+  to = Pad(to, rows.before * row_elements);
+  if (columns.inside == width && width == shape.width) {
+    to = Convert(from, rows.inside * row_elements, to);
+  } else {
+    for (int64_t y = 0; y < rows.inside; ++y) {
+      to = Pad(to, columns.before * shape.channels);
+      to = Convert(from + y * input_row_bytes, columns.inside * shape.channels, to);
+      to = Pad(to, columns.after * shape.channels);
+    }
+  }
+  Pad(to, rows.after * row_elements + kernels_.depth);
+  return staging.data();
 }
 
 int32_t Layer::PadWord() const {

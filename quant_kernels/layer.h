@@ -33,7 +33,8 @@ struct LayerSpec {
   // channel c / multiplier and the filter is [height, width, output channels].
   int64_t filter_height = 1, filter_width = 1;
   int64_t input_channels = 1, output_channels = 1;
-  int64_t row_stride = 1, row_dilation = 1, column_dilation = 1;  // These decide how the weights are packed.
+  // These decide how the weights are packed.
+  int64_t row_stride = 1, column_stride = 1, row_dilation = 1, column_dilation = 1;
 
   std::span<const float> float_weights;  // If given, the layer is a float one and its bias is `offset`.
   std::span<const uint8_t> weights;
@@ -79,6 +80,9 @@ class Layer {
   Epilogue EpilogueAt(const LayerCall& call, int64_t pixel) const;
   void ApplyTable(const Epilogue& epilogue, int64_t pixels, Range channels) const;
 
+  // Copies `rows` x `width` pixels of the padded image, in the form that the multiplier reads.
+  const uint8_t* Stage(const LayerCall& call, const uint8_t* image, const Overlap& rows, int64_t width,
+                       Buffer& staging) const;
   // One word of padding, in the form that the multiplier reads.
   int32_t PadWord() const;
   int64_t input_bytes() const { return is_float_ ? sizeof(float) : 1; }
@@ -92,6 +96,10 @@ class Layer {
   std::vector<Panel> panels_;
 
  private:
+  // Both return the end of what they write.
+  uint8_t* Pad(uint8_t* to, int64_t elements) const;
+  uint8_t* Convert(const uint8_t* from, int64_t elements, uint8_t* to) const;
+
   std::optional<CodeTable> table_;
   int32_t* bias_;
   Epilogue epilogue_;

@@ -10,6 +10,7 @@ namespace {
 // Short rows are joined into runs of about this many elements, to fill the vectors.
 constexpr int64_t kRunLength = 256;
 constexpr int64_t kMappedBytes = 4096;
+constexpr int64_t kRunsTogether = 8;
 
 // Calls body(group, rows, scratch) for pieces of the matrices that together cover them.
 void SplitRows(Context& context, Matrices shape, int64_t cycles,
@@ -128,6 +129,56 @@ void Pool(Context& context, void (*reduce)(const WindowArgs<T>&), const T* input
       }
     }
   });
+}
+
+// The baseline processors all have vectors of this size.
+using Quad = float __attribute__((vector_size(16)));
+using Square = std::array<Quad, 4>;
+
+// The four values from `at` of each of four rows, transposed.
+Square LoadColumns(const float* const* rows, int64_t at) {
+  Square in;
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) std::memcpy(&in[i], rows[i] + at, sizeof(Quad));
+  const auto zip = [](const Square& x) {
+    return Square{__builtin_shufflevector(x[0], x[2], 0, 4, 1, 5), __builtin_shufflevector(x[0], x[2], 2, 6, 3, 7),
+                  __builtin_shufflevector(x[1], x[3], 0, 4, 1, 5), __builtin_shufflevector(x[1], x[3], 2, 6, 3, 7)};
+  };
+  return zip(zip(in));
+}
+
+// Sums each of up to kRunsTogether runs in order, side by side so that no addition waits for the one before.
+std::array<double, kRunsTogether> SumRuns(const float* input, int64_t count, int64_t length) {
+  std::array<const float*, kRunsTogether> runs;
+  for (int64_t i = 0; i < kRunsTogether; ++i) runs[i] = input + std::min(i, count - 1) * length;
+  std::array<double, kRunsTogether> sums = {};
+  for (int64_t at = 0; at < length; ++at) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kRunsTogether; ++i) sums[i] += runs[i][at];
+  }
+  return sums;
+}
+
+// In strips of a cache line, since a long column would fall into few sets of the cache.
+void Transpose(const float* input, int64_t rows, int64_t columns, float* output) {
+  constexpr int64_t kStrip = kCacheLine / sizeof(float);
+  for (int64_t top = 0; top < rows; top += kStrip) {
+    const int64_t height = std::min(kStrip, rows - top);
+    std::array<const float*, kStrip> strip = {};
+    for (int64_t y = 0; y < height; ++y) strip[y] = input + (top + y) * columns;
+    int64_t x = 0;
+    for (; height == kStrip && x + 4 <= columns; x += 4) {
+#pragma GCC unroll 4
+      for (int64_t y = 0; y < kStrip; y += 4) {
+        const Square square = LoadColumns(&strip[y], x);
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) std::memcpy(output + (x + i) * rows + top + y, &square[i], sizeof(Quad));
+      }
+    }
+    for (; x < columns; ++x) {
+      for (int64_t y = 0; y < height; ++y) output[x * rows + top + y] = strip[y][x];
+    }
+  }
 }
 
 }  // namespace
@@ -250,18 +301,30 @@ void AverageRows(Context& context, const float* input, Matrices shape, float* ou
     return Pool(context, context.kernels().mean_float_window_in_double, input,
                 {shape.groups, shape.rows, 1, shape.columns}, {.rows = {shape.rows}}, 0.0f, output);
   }
-  // Several groups at a time, so that no addition waits for the one before.
-  constexpr int64_t kTogether = 8;
-  context.Split(DivideUp(shape.groups, kTogether), shape.elements(), [&](Range part, Scratch&) {
-    for (int64_t first = part.begin * kTogether; first < part.end * kTogether; first += kTogether) {
-      const auto group = [&](int64_t i) { return std::min(first + i, shape.groups - 1); };
-      double sums[kTogether] = {};
-      for (int64_t row = 0; row < shape.rows; ++row) {
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < kTogether; ++i) sums[i] += input[group(i) * shape.rows + row];
+  context.Split(DivideUp(shape.groups, kRunsTogether), shape.elements(), [&](Range part, Scratch&) {
+    for (int64_t first = part.begin * kRunsTogether; first < part.end * kRunsTogether; first += kRunsTogether) {
+      const int64_t count = std::min(kRunsTogether, shape.groups - first);
+      const auto sums = SumRuns(input + first * shape.rows, count, shape.rows);
+      for (int64_t i = 0; i < count; ++i)
+        output[first + i] = static_cast<float>(sums[i] / static_cast<double>(shape.rows));
+    }
+  });
+}
+
+void Softmax(Context& context, const float* input, int64_t rows, int64_t columns, float* output) {
+  if (columns == 0) return;
+  context.Split(rows, 3 * rows * columns, [&](Range part, Scratch&) {
+    for (int64_t first = part.begin; first < part.end; first += kRunsTogether) {
+      const int64_t count = std::min(kRunsTogether, part.end - first);
+      for (int64_t row = first; row < first + count; ++row) {
+        context.kernels().shifted_exponentials(input + row * columns, columns, output + row * columns);
       }
-      for (int64_t i = 0; i < kTogether; ++i)
-        output[group(i)] = static_cast<float>(sums[i] / static_cast<double>(shape.rows));
+      float* powers = output + first * columns;
+      const auto sums = SumRuns(powers, count, columns);
+      for (int64_t i = 0; i < count; ++i, powers += columns) {
+        const auto sum = static_cast<float>(sums[i]);
+        context.kernels().combine(FloatOp::kDivide, powers, &sum, false, columns, powers);
+      }
     }
   });
 }
@@ -277,9 +340,7 @@ void MultiplyMatrices(Context& context, const float* a, Matrices a_shape, const 
     const float* weights = b + group * size;
     if (transposed) {
       auto* upright = reinterpret_cast<float*>(context.shared_buffer().Reserve(size * int64_t{sizeof(float)}));
-      for (int64_t k = 0; k < depth; ++k) {
-        for (int64_t c = 0; c < columns; ++c) upright[k * columns + c] = weights[c * depth + k];
-      }
+      Transpose(weights, columns, depth, upright);
       weights = upright;
     }
     context.shared_weights().Clear();

@@ -69,6 +69,9 @@ void MaxPool(Context& context, const float* input, const ImageShape& shape, cons
 // For each group and column, the mean of its rows, summed in order in double precision.
 void AverageRows(Context& context, const float* input, Matrices shape, float* output);
 
+// Along each row, with the powers summed in order in double precision.
+void Softmax(Context& context, const float* input, int64_t rows, int64_t columns, float* output);
+
 // The mean of what each window holds of the image.
 void AveragePool(Context& context, const float* input, const ImageShape& shape, const Window& window, float* output);
 

@@ -17,6 +17,7 @@ struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
   struct LaneOrder;
   using Element = uint8_t;
   static constexpr bool kSharesColumns = true;
+  static constexpr bool kOverlapsTiles = true;
   static constexpr int kPanelVectors = 4;
   static constexpr int GemmRows(int vectors) { return vectors == 4 ? 6 : 8; }
   static constexpr int DepthwiseRows(int) { return 7; }

@@ -8,10 +8,12 @@ namespace quantize::kernels {
 
 template <class Isa, FloatOp kOp, class Floats>
 QUANTIZE_INLINE Floats Apply(Floats a, Floats b) {
+  if (kOp == FloatOp::kReplace) return b;
   if (kOp == FloatOp::kAdd) return a + b;
   if (kOp == FloatOp::kSubtract) return a - b;
   if (kOp == FloatOp::kMultiply) return a * b;
   if (kOp == FloatOp::kDivide) return a / b;
+  if (kOp == FloatOp::kSquaredDifference) return (a - b) * (a - b);
   return kOp == FloatOp::kAtLeast ? Isa::Max(b, a) : Isa::Min(b, a);
 }
 
@@ -26,6 +28,50 @@ template <class Isa, FloatOp kOp = FloatOp::kAdd>
     const auto other = b_each ? LoadFirstFloats<Isa>(b + at, count) : shared;
     StoreFirstFloats<Isa>(output + at, Apply<Isa, kOp>(LoadFirstFloats<Isa>(a + at, count), other), count);
   });
+}
+
+// The bits of expf(x) for x <= 0, on as many floats as a vector holds doubles. The power is computed far closer than a
+// float can tell. Only where it lies so near a tie that the C library's own small error could decide is that asked.
+template <class Isa, int kCount, class Floats>
+QUANTIZE_INLINE Floats Exponential(Floats x) {
+  using Doubles = typename VectorOf<double, kCount * sizeof(double)>::Type;
+  using Longs = typename VectorOf<uint64_t, kCount * sizeof(double)>::Type;
+  constexpr double kLn2 = 0.6931471805599453, kDoubt = 0x1p-32;
+  // Adding this leaves a whole number, biased as an exponent is, in the lowest bits.
+  constexpr double kRounder = 0x1.8p52 + 1023;
+  const Doubles wide = __builtin_convertvector(Isa::Max(Floats{} - 128, x), Doubles);
+  const Doubles twos = wide * (1 / kLn2) + kRounder;
+  const Doubles r = wide - (twos - kRounder) * kLn2, r2 = r * r, r4 = r2 * r2;
+  const Doubles tail =
+      (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040)) + r4 * (1.0 / 40320 + r * (1.0 / 362880));
+  const Doubles power = ((1 + r) + r2 * (0.5 + r * (1.0 / 6)) + r4 * tail) * Doubles(Longs(twos) << 52);
+  Floats result = __builtin_convertvector(power * (1 - kDoubt), Floats);
+  const auto doubtful = result != __builtin_convertvector(power * (1 + kDoubt), Floats);
+  int32_t any = 0;
+  for (int lane = 0; lane < kCount; ++lane) any |= doubtful[lane];
+  if (__builtin_expect(any == 0, 1)) return result;
+  for (int lane = 0; lane < kCount; ++lane) {
+    if (doubtful[lane] != 0) result[lane] = __builtin_expf(x[lane]);
+  }
+  return result;
+}
+
+template <class Isa>
+[[gnu::flatten]] void ShiftedExponentials(const float* input, int64_t total, float* output) {
+  auto peaks = Isa::Splat(*input);
+  int64_t i = 0;
+  for (; i + Isa::kLanes <= total; i += Isa::kLanes)
+    peaks = Isa::Max(LoadFirstFloats<Isa>(input + i, Isa::kLanes), peaks);
+  float peak = *input;
+  for (; i < total; ++i) peak = Isa::Max(input[i], peak);
+  for (int lane = 0; lane < Isa::kLanes; ++lane) peak = Isa::Max(peaks[lane], peak);
+
+  constexpr int kCount = (Isa::kLanes + 1) / 2;
+  using Floats = typename VectorOf<float, kCount * sizeof(float)>::Type;
+  for (i = 0; i + kCount <= total; i += kCount) {
+    Isa::Store(output + i, Exponential<Isa, kCount>(Isa::template Load<Floats>(input + i) - peak));
+  }
+  for (; i < total; ++i) output[i] = __builtin_expf(input[i] - peak);
 }
 
 // For each channel, result(the fold of `first` and the window's values).

@@ -7,6 +7,7 @@
 #include "quant_kernels/micro/float_ops.h"
 #include "quant_kernels/micro/gemm.h"
 #include "quant_kernels/micro/sliding_depthwise.h"
+#include "quant_kernels/micro/winograd.h"
 
 namespace quantize::kernels {
 
@@ -14,6 +15,14 @@ template <class Isa>
 consteval decltype(LayerKernels::sliding_depthwise) SlidingDepthwiseOf() {
   if constexpr (requires { typename Isa::LaneOrder; }) return RunVariant<SlidingDepthwise, Isa, false, DepthwiseArgs>;
   return nullptr;
+}
+
+template <class Isa>
+consteval WinogradKernels WinogradOf() {
+  if constexpr (std::is_same_v<typename Isa::Element, int16_t>) {
+    return {TransformBlock<Isa>, MultiplyTerms<Isa>, RunVariant<FinishBlocks, Isa, false, BlockArgs>};
+  }
+  return {};
 }
 
 template <class Isa>
@@ -34,6 +43,7 @@ consteval KernelSet MakeKernelSet(const char* name) {
                    .depth = 1,
                    .gemm = RunVariant<Gemm, Isa, true, GemmArgs>,
                    .depthwise = RunVariant<Depthwise, Isa, true, DepthwiseArgs>},
+      .winograd = WinogradOf<Isa>(),
       .sum_patches = SumPatches<Isa>,
       .add = Binary<Isa, false>,
       .multiply = Binary<Isa, true>,
@@ -42,6 +52,7 @@ consteval KernelSet MakeKernelSet(const char* name) {
       .mean_float_window = MeanFloatWindow<Isa, float>,
       .mean_float_window_in_double = MeanFloatWindow<Isa, double>,
       .combine = Combine<Isa>,
+      .shifted_exponentials = ShiftedExponentials<Isa>,
       .sum_columns = SumColumns<Isa>,
       .peak_columns = PeakColumns<Isa>,
       .lookup = Isa::Lookup,

@@ -60,18 +60,18 @@ class SlidingDepthwise {
           at_(-args.pad_before * stride_),
           end_(args.input_columns * stride_),
           channels_(args.panel.channels),
-          pad_word_(args.pad_word) {
+          pad_word_(&args.pad_word) {
       QUANTIZE_UNROLL
       for (int r = 0; r < kRowCount; ++r) rows_[r] = args.rows[output_row * kStride + r] + args.panel.first;
     }
 
     QUANTIZE_INLINE Quad Next() {
       typename Isa::Bytes codes[3];
-      const bool inside = static_cast<uint64_t>(at_) < static_cast<uint64_t>(end_);
-      QUANTIZE_UNROLL
-      for (int r = 0; r < 3; ++r) {
-        codes[r] = __builtin_expect(inside, 1) ? Isa::template LoadPieces<kPieces>(rows_ + r, kStride, at_, channels_)
-                                               : typename Isa::Bytes(Ints{} + pad_word_);
+      if (__builtin_expect(static_cast<uint64_t>(at_) < static_cast<uint64_t>(end_), 1)) {
+        QUANTIZE_UNROLL
+        for (int r = 0; r < 3; ++r) codes[r] = Isa::template LoadPieces<kPieces>(rows_ + r, kStride, at_, channels_);
+      } else {
+        codes[0] = codes[1] = codes[2] = typename Isa::Bytes(Ints{} + *Isa::OpaquePointer(pad_word_));
       }
       at_ += stride_;
       Quad words;
@@ -84,7 +84,7 @@ class SlidingDepthwise {
     const uint8_t* rows_[kRowCount];
     int64_t stride_, at_, end_;
     int channels_;
-    int32_t pad_word_;
+    const int32_t* pad_word_;
   };
 
   template <int kStride>
@@ -102,15 +102,14 @@ class SlidingDepthwise {
       Columns<kStride> columns(args, row);
       Quad left = columns.Next(), middle = kStride == 1 ? columns.Next() : left;
       uint8_t* output = e.output + row * row_bytes + panel.first;
-      for (int64_t x = args.output_columns; x > 0; --x, output += e.output_stride) {
+      // Moves the window by a pixel. The column that enters takes the registers of the one that leaves.
+      const auto slide = [&](Quad & oldest, Quad & newer) __attribute__((always_inline)) {
         Quad sums = bias;
-        MultiplyAdd(sums, left, weights[0]);
-        if (kStride == 2) middle = columns.Next();
-        MultiplyAdd(sums, middle, weights[1]);
-        if (kStride == 1) left = middle;
-        Quad& right = kStride == 1 ? middle : left;
-        right = columns.Next();
-        MultiplyAdd(sums, right, weights[2]);
+        MultiplyAdd(sums, oldest, weights[0]);
+        if (kStride == 2) newer = columns.Next();
+        MultiplyAdd(sums, newer, weights[1]);
+        oldest = columns.Next();
+        MultiplyAdd(sums, oldest, weights[2]);
 
         Floats values[4];
         QUANTIZE_UNROLL
@@ -122,6 +121,13 @@ class SlidingDepthwise {
             Isa::template StoreFirst<Isa::kBytes / kPieces>(output + i * row_bytes, codes, panel.channels, i);
           }
         }
+        output += e.output_stride;
+      };
+      for (int64_t x = args.output_columns; x > 0; --x) {
+        slide(left, middle);
+        if (kStride == 2) continue;
+        if (--x == 0) break;
+        slide(middle, left);
       }
     }
   }

@@ -47,11 +47,13 @@ class Tile {
   using Sum = std::conditional_t<V::kFloat, Floats, Ints>;
   static constexpr int kVectors = V::kVectors;
   static constexpr int kLanes = Isa::kLanes;
+  // Four vectors make one of codes, so narrow tiles pack several rows at once.
+  static constexpr int kRowsPerPack = 4 / kVectors;
 
   QUANTIZE_INLINE Tile(const Epilogue& epilogue, const Panel& panel) : e_(epilogue), panel_(panel) {
     QUANTIZE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const auto bias = Isa::template Load<Sum>(e_.bias + Channel(v));
+      const auto bias = V::kFinish == Finish::kSums ? Sum{} : Isa::template Load<Sum>(e_.bias + Channel(v));
       QUANTIZE_UNROLL
       for (int r = 0; r < kRows; ++r) sums_[r][v] = Isa::Opaque(bias);
     }
@@ -65,19 +67,34 @@ class Tile {
     }
   }
 
-  QUANTIZE_INLINE void Store(int64_t first_pixel) {
+  QUANTIZE_INLINE void Add(int r, int v, Ints x) { sums_[r][v] = Isa::WrappingAdd(sums_[r][v], x); }
+
+  QUANTIZE_INLINE void TakeSums(const Tile& other) {
+    QUANTIZE_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i)
+      sums_[i / kVectors][i % kVectors] = other.sums_[i / kVectors][i % kVectors];
+  }
+
+  // Codes may be stored in parts: the rows from `begin` up to `end`, which divide no pack.
+  QUANTIZE_INLINE void Store(int64_t first_pixel, int begin = 0, int end = kRows) {
+    constexpr bool kScales = !V::kFloat && V::kFinish != Finish::kSums;
+    const float* own_scales = kScales ? Isa::OpaquePointer(e_.scale + panel_.first) : nullptr;
     Floats scales[kVectors];
     QUANTIZE_UNROLL
-    for (int v = 0; v < kVectors; ++v) scales[v] = V::kFloat ? Floats{} : LoadFloats(e_.scale + Channel(v));
+    for (int64_t v = 0; v < kVectors; ++v) {
+      scales[v] = kScales ? LoadFloats(own_scales + v * kLanes) : Floats{};
+    }
     QUANTIZE_UNROLL
-    for (int r = 0; r < kRows; ++r) {
+    for (int r = begin; r < end; ++r) {
       QUANTIZE_UNROLL
       for (int v = 0; v < kVectors; ++v) sums_[r][v] = Isa::Opaque(sums_[r][v]);
     }
-    if constexpr (V::kFinish == Finish::kFloats) {
+    if constexpr (V::kFinish == Finish::kSums) {
+      StoreSums(first_pixel);
+    } else if constexpr (V::kFinish == Finish::kFloats) {
       StoreFloats(first_pixel, scales);
     } else {
-      StoreCodes(first_pixel, scales);
+      StoreCodes(first_pixel, begin, end, scales);
     }
   }
 
@@ -112,17 +129,15 @@ class Tile {
     }
   }
 
-  // Four vectors make one of codes, so narrow tiles pack several rows at once.
-  QUANTIZE_INLINE void StoreCodes(int64_t first_pixel, const Floats* scales) const {
-    constexpr int kRowsPerPack = 4 / kVectors;
+  QUANTIZE_INLINE void StoreCodes(int64_t first_pixel, int begin, int end, const Floats* scales) const {
     const CodeRounder<Isa> round(e_.range);
     const int64_t stride = e_.output_stride;
     const int channels = panel_.channels;
     const int64_t first_channel = panel_.first;
     const CodeRows residual = {e_.residual, e_.residual_stride, e_.residual_scale};
-    uint8_t* output = e_.output + first_pixel * stride + first_channel;
+    uint8_t* output = e_.output + (first_pixel + begin) * stride + first_channel;
     QUANTIZE_UNROLL
-    for (int first = 0; first < kRows; first += kRowsPerPack) {
+    for (int first = begin; first < end; first += kRowsPerPack) {
       Floats values[4] = {};
       QUANTIZE_UNROLL
       for (int i = 0; i < kRowsPerPack; ++i) {
@@ -141,6 +156,16 @@ class Tile {
         Isa::template StoreFirst<Isa::kBytes / kRowsPerPack>(output, codes, channels, i);
         output += stride;
       }
+    }
+  }
+
+  QUANTIZE_INLINE void StoreSums(int64_t first_pixel) const {
+    const int64_t stride = e_.output_stride;
+    uint8_t* output = e_.output + first_pixel * stride;
+    QUANTIZE_UNROLL
+    for (int r = 0; r < kRows; ++r, output += stride) {
+      QUANTIZE_UNROLL
+      for (int v = 0; v < kVectors; ++v) Isa::Store(output + v * Isa::kBytes, sums_[r][v]);
     }
   }
 

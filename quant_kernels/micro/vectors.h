@@ -114,6 +114,8 @@ struct VectorDefaults {
 
   // Whether a depthwise tile leaves registers for the weights of three taps.
   static constexpr bool kSharesColumns = false;
+  // Whether there are registers for two tiles, so that one can be stored while the next is summed.
+  static constexpr bool kOverlapsTiles = false;
   // 128 where the multiplier takes only signed elements.
   static constexpr int kCodeOffset = 0;
 

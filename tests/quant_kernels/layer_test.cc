@@ -39,6 +39,7 @@ class LayerTest : public KernelTest {
              .input_channels = g.input.channels,
              .output_channels = g.channels,
              .row_stride = g.window.rows.stride,
+             .column_stride = g.window.columns.stride,
              .row_dilation = g.window.rows.dilation,
              .column_dilation = g.window.columns.dilation};
   }
@@ -171,6 +172,19 @@ class LayerTest : public KernelTest {
         *axis = {3, 1 + i % 2, 1, Between(1, 3), Between(1, 3)};
     }
     for (int64_t rows = 1; rows < 34; ++rows) all.push_back({false, {rows, 1, 1, 4}, {}, 112});
+    // Overlapped tiles of every width.
+    for (int i = 0; i < random_count / 3; ++i) {
+      all.push_back({false, {Between(6, 60), 1, 1, Between(9, 20)}, {}, Between(1, 70)});
+    }
+    // Winograd's method, and strides that rule it out.
+    all.push_back({false, {1, 3, 79, 32}, {same, same}, 32});
+    all.push_back({false, {1, 4, 5, 32}, {same, halving}, 32});
+    all.push_back({false, {1, 4, 5, 32}, {halving, same}, 32});
+    for (int i = 0; i < random_count / 20; ++i) {
+      const auto axis = [&] { return WindowAxis{3, 1, 1, Between(0, 2), Between(0, 2)}; };
+      all.push_back(
+          {false, {1 + i % 2, Between(3, 5), Between(3, 5), 32 + i % 3 / 2 * 16}, {axis(), axis()}, Between(32, 49)});
+    }
     return all;
   }
 
@@ -186,6 +200,26 @@ class LayerTest : public KernelTest {
 
 TEST_F(LayerTest, CodesFollowTheFormula) {
   for (const Geometry& geometry : Geometries(300)) ASSERT_NO_FATAL_FAILURE(CheckCodes(geometry));
+}
+
+// Four times the sum fits int32 with 912 channels, and not with 928.
+TEST_F(LayerTest, TheLargestSumsAreExact) {
+  for (const int64_t depth : {912, 928}) {
+    const std::vector<uint8_t> input(9 * depth, 255), weights(9 * depth * 32, 255);
+    const std::vector<float> scale(32, 1);
+    const LayerSpec spec = {.filter_height = 3,
+                            .filter_width = 3,
+                            .input_channels = depth,
+                            .output_channels = 32,
+                            .weights = weights,
+                            .weight_zero_point = 0,
+                            .scale = scale};
+    ExpectEverywhere(std::vector(32, static_cast<float>(9 * depth * 255 * 255)), [&](Context& context, float* output) {
+      WeightStore store;
+      PackConvolution(context.kernels(), spec, store)
+          ->Run(context, {{1, 3, 3, depth}, {{3}, {3}}, input.data(), output});
+    });
+  }
 }
 
 TEST_F(LayerTest, FloatResultsFollowTheFormula) {

@@ -124,6 +124,34 @@ TEST_F(OperatorsTest, PoolsAndPads) {
   ExpectEverywhere(largest, [&](Context& c, uint8_t* out) { MaxPool(c, input.data(), shape, window, 200, out); });
 }
 
+TEST_F(OperatorsTest, SoftmaxHasTheBitsOfTheLibrarysExponential) {
+  for (const int64_t columns : {1, 7, 16, 10007}) {
+    constexpr int64_t kRows = 11;
+    std::vector<float> values = Random<float>(kRows * columns, -1000000, 1000000, columns > 16 ? 1.1e-5f : 7e-5f);
+    if (columns > 1) values[1] = -INFINITY;
+    std::vector<float> expected = values;
+    for (auto row = expected.begin(); row != expected.end(); row += columns) {
+      const float peak = *std::max_element(row, row + columns);
+      double sum = 0;
+      for (float& x : std::span(row, columns)) sum += x = std::exp(x - peak);
+      for (float& x : std::span(row, columns)) x /= static_cast<float>(sum);
+    }
+    const Fenced input(values);
+    ExpectEverywhere(expected, [&](Context& c, float* out) { Softmax(c, input.data(), kRows, columns, out); });
+  }
+}
+
+TEST_F(OperatorsTest, SoftmaxSpreadsNanOverItsRow) {
+  for (const KernelSet* kernels : SupportedKernelSets()) {
+    Context context(*kernels);
+    std::vector<float> input(4 * 20), output(input.size());
+    input[0] = input[25] = NAN;
+    input[59] = INFINITY;
+    Softmax(context, input.data(), 4, 20, output.data());
+    for (size_t i = 0; i < output.size(); ++i) EXPECT_EQ(std::isnan(output[i]), i < 60) << kernels->name << " " << i;
+  }
+}
+
 TEST(DispatchTest, FindsSetsByName) {
   EXPECT_EQ(*FindKernelSet(""), SupportedKernelSets().front());
   EXPECT_EQ(*FindKernelSet("scalar"), SupportedKernelSets().back());

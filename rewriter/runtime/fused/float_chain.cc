@@ -49,6 +49,7 @@ class FloatChain final : public Step {
 
   // Puts the node that computes the first input in front, if it is elementwise arithmetic.
   bool Extend(const GraphReader& reader) {
+    if (spreads_) return false;
     if (const Node* relu = reader.Op(inputs[0], {"Relu", "Relu6"})) {
       if (relu->Is("Relu6")) links_.insert(links_.begin(), {FloatOp::kAtMost, 0, 6});
       links_.insert(links_.begin(), {FloatOp::kAtLeast, 0, 0});
@@ -62,17 +63,21 @@ class FloatChain final : public Step {
       inputs[0] = bounded->operand;
       return true;
     }
-    const Node* node = reader.Op(inputs[0], {"Add", "AddV2", "BiasAdd", "Mul", "Sub", "RealDiv"});
+    const Node* node = reader.Op(inputs[0], {"Add", "AddV2", "BiasAdd", "Mul", "Sub", "RealDiv", "SquaredDifference"});
     if (node == nullptr || node->attr<std::string>("data_format", "NHWC") != "NHWC") return false;
     Value x = node->input(0), operand = node->input(1);
-    const bool commutes = node->IsAnyOf({"Add", "AddV2", "Mul"});
+    const bool commutes = node->IsAnyOf({"Add", "AddV2", "Mul", "SquaredDifference"});
     if (commutes && SeemsToRepeat(operand, x) && (!SeemsToRepeat(x, operand) || !reader.IsPrivate(x)))
       std::swap(x, operand);
-    if (!SeemsToRepeat(x, operand)) return false;
-    const FloatOp op = node->Is("Mul")       ? FloatOp::kMultiply
-                       : node->Is("Sub")     ? FloatOp::kSubtract
-                       : node->Is("RealDiv") ? FloatOp::kDivide
-                                             : FloatOp::kAdd;
+    if (!SeemsToRepeat(x, operand)) {
+      if (!SeemsToRepeat(inputs[0], x) || !SeemsToRepeat(inputs[0], operand)) return false;
+      spreads_ = true;
+    }
+    const FloatOp op = node->Is("Mul")                 ? FloatOp::kMultiply
+                       : node->Is("Sub")               ? FloatOp::kSubtract
+                       : node->Is("RealDiv")           ? FloatOp::kDivide
+                       : node->Is("SquaredDifference") ? FloatOp::kSquaredDifference
+                                                       : FloatOp::kAdd;
     links_.insert(links_.begin(), {op, static_cast<int>(inputs.size())});
     inputs.push_back(operand);
     inputs[0] = x;
@@ -81,12 +86,14 @@ class FloatChain final : public Step {
   size_t length() const { return links_.size(); }
 
   std::optional<Dims> Infer(Views in) const override {
-    const auto repeats = [&](const View* operand) { return RepeatedRows(in[0]->dims, operand->dims).has_value(); };
-    return std::all_of(in.begin(), in.end(), repeats) ? std::optional(in[0]->dims) : std::nullopt;
+    const std::optional<Dims> dims = spreads_ ? BroadcastDims(in[0]->dims, in.back()->dims) : in[0]->dims;
+    const auto repeats = [&](const View* operand) { return RepeatedRows(*dims, operand->dims).has_value(); };
+    return dims && std::all_of(in.begin(), in.end(), repeats) ? dims : std::nullopt;
   }
   bool IsPerSample(Views in) const override { return BroadcastsWithinSamples(in); }
   void Run(kernels::Context& context, Views in, const View& out) const override {
     std::vector<kernels::FloatLink> links;
+    if (spreads_) links.push_back({FloatOp::kReplace, in[0]->floats(), *RepeatedRows(out.dims, in[0]->dims)});
     for (const Link& link : links_) {
       if (link.input == 0) {
         links.push_back({link.op, &link.bound, {1, out.size(), 1}});
@@ -94,7 +101,7 @@ class FloatChain final : public Step {
         links.push_back({link.op, in[link.input]->floats(), *RepeatedRows(out.dims, in[link.input]->dims)});
       }
     }
-    kernels::RunFloatChain(context, in[0]->floats(), out.size(), links, out.floats());
+    kernels::RunFloatChain(context, spreads_ ? out.floats() : in[0]->floats(), out.size(), links, out.floats());
   }
 
  private:
@@ -106,6 +113,8 @@ class FloatChain final : public Step {
   };
 
   std::vector<Link> links_;
+  // The first link broadcasts both ways, as an outer product does.
+  bool spreads_ = false;
 };
 
 }  // namespace

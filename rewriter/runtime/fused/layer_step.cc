@@ -79,6 +79,7 @@ void LayerStep::Prepare(const kernels::KernelSet& kernels, kernels::WeightStore&
   spec.filter_height = window.size[0];
   spec.filter_width = window.size[1];
   spec.row_stride = window.strides[0] * sliding.subsampling[0];
+  spec.column_stride = window.strides[1] * sliding.subsampling[1];
   spec.row_dilation = window.dilations[0];
   spec.column_dilation = window.dilations[1];
   if (weights.dtype() == DType::kFloat) {

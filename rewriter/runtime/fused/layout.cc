@@ -8,6 +8,9 @@ namespace {
 
 // A slice's largest tensor should stay in the second cache level, with room for its neighbours and the weights.
 constexpr int64_t kSliceBytes = 256 << 10;
+// Late layers have many weights and small tensors, so these may fill that level.
+constexpr int64_t kSlicesPerGroup = 8;
+constexpr int64_t kGroupBytes = 1 << 20;
 constexpr int64_t kWorkPerByte = 8;
 constexpr int64_t kLargestTensor = int64_t{1} << 32;
 
@@ -85,6 +88,12 @@ class Planner {
     }
     layout_.batch = batch;
     layout_.slice = kernels::DivideUp(batch, kernels::DivideUp(batch, std::max<int64_t>(1, kSliceBytes / largest)));
+    layout_.group = std::min(batch, kSlicesPerGroup * layout_.slice);
+    // The step after the last large tensor still reads it.
+    for (size_t i = 0; i < wiring_.steps.size(); ++i) {
+      if (Bytes(wiring_.SlotOfStep(i)) / batch * layout_.group > kGroupBytes) layout_.first_grouped_step = i + 2;
+    }
+    layout_.first_grouped_step = std::min(layout_.first_grouped_step, wiring_.steps.size());
   }
 
   // Reshapes keep their input's memory, and layers write straight into a concatenation.
@@ -128,13 +137,22 @@ class Planner {
     }
     ArenaPlanner arena;
     std::vector<std::vector<int64_t>> released_after(wiring_.steps.size());
+    const auto place = [&](size_t step) {
+      const int owner = owner_of(wiring_.SlotOfStep(step));
+      MemoryLayout::Slot& slot = layout_.slots[owner];
+      if (is_tensor[owner] || slot.arena_offset) return;
+      const int64_t sample_bytes = Bytes(owner) / layout_.batch;
+      const bool grouped = last_use[owner] >= layout_.first_grouped_step;
+      if (grouped) slot.sample_bytes = sample_bytes;
+      slot.arena_offset = arena.Take(sample_bytes * (grouped ? layout_.group : layout_.slice));
+      released_after[last_use[owner]].push_back(*slot.arena_offset);
+    };
+    // What the slices leave for their group must survive all the steps of the slices that follow.
+    for (size_t i = 0; i < layout_.first_grouped_step; ++i) {
+      if (last_use[owner_of(wiring_.SlotOfStep(i))] >= layout_.first_grouped_step) place(i);
+    }
     for (size_t i = 0; i < wiring_.steps.size(); ++i) {
-      const int owner = owner_of(wiring_.SlotOfStep(i));
-      std::optional<int64_t>& offset = layout_.slots[owner].arena_offset;
-      if (!is_tensor[owner] && !offset) {
-        offset = arena.Take(Bytes(owner) / layout_.batch * layout_.slice);
-        released_after[last_use[owner]].push_back(*offset);
-      }
+      place(i);
       for (const int64_t released : released_after[i]) arena.Release(released);
     }
     layout_.arena_bytes = arena.size();

@@ -32,6 +32,8 @@ struct MemoryLayout {
     int64_t offset = 0;
     // Of an owner: its place in the arena, unless it is an input or output tensor.
     std::optional<int64_t> arena_offset;
+    // Of an owner in the arena that holds a whole group: the bytes of one sample.
+    int64_t sample_bytes = 0;
   };
 
   std::vector<Slot> slots;
@@ -40,6 +42,10 @@ struct MemoryLayout {
   int64_t work = 0;
   // If `slice` is less than `batch`, the samples run so many at a time, and the arena holds only those.
   int64_t batch = 1, slice = 1;
+  // From this step on the tensors are small, and a group of several slices runs at once, to read the weights less
+  // often.
+  size_t first_grouped_step = 0;
+  int64_t group = 1;
 };
 
 // Nothing if a step cannot take its shapes.

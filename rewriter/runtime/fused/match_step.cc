@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "rewriter/runtime/fused/float_chain.h"
 #include "rewriter/runtime/fused/layer_step.h"
@@ -159,18 +160,34 @@ StepPtr MatchPeaks(const GraphReader& reader, Value value) {
                  NewPeaks(*reduction, abs != nullptr, floored->constant->floats()[0]));
 }
 
-StepPtr MatchFloatMatMul(const Node& node) {
+// What a Transpose of only the last two axes reads.
+Value Untransposed(const GraphReader& reader, Value value) {
+  const Node* transpose = reader.Op(value, {"Transpose"});
+  if (transpose == nullptr || value.shape().rank() < 2) return {};
+  Ints order(value.shape().rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.end()[-2], order.back());
+  return reader.Indices(transpose->input(1)) == order ? transpose->input(0) : Value();
+}
+
+StepPtr MatchFloatMatMul(const GraphReader& reader, const Node& node) {
   const Dims &a = node.input(0).shape().dims(), &b = node.input(1).shape().dims();
   if (node.attr<bool>("adj_x") || node.input(0).dtype() != DType::kFloat || node.input(1).dtype() != DType::kFloat ||
       a.size() < 3 || a.size() != b.size() || !std::equal(a.begin(), a.end() - 2, b.begin())) {
     return nullptr;
   }
-  return Reading(node.inputs(), NewFloatMatMul(node.attr<bool>("adj_y")));
+  const bool transposed = node.attr<bool>("adj_y");
+  if (const Value source = Untransposed(reader, node.input(1))) {
+    return Reading({node.input(0), source}, NewFloatMatMul(!transposed));
+  }
+  return Reading(node.inputs(), NewFloatMatMul(transposed));
 }
 
 StepPtr MatchFloats(const GraphReader& reader, Value value) {
   if (StepPtr layer = MatchLayerFloats(reader, value)) return layer;
-  if (const Node* product = reader.Op(value, {"BatchMatMul", "BatchMatMulV2"})) return MatchFloatMatMul(*product);
+  if (const Node* product = reader.Op(value, {"BatchMatMul", "BatchMatMulV2"}))
+    return MatchFloatMatMul(reader, *product);
+  if (const Node* softmax = reader.Op(value, {"Softmax"})) return Reading({softmax->input(0)}, NewSoftmax());
   if (const Node* pool = reader.Op(value, {"MaxPool", "AvgPool", "Mean"})) return MatchFloatPool(reader, *pool);
   if (const std::optional<ScaledCodes> codes = reader.Dequantized(value)) {
     return Reading({codes->codes}, NewDequantize(codes->scale));

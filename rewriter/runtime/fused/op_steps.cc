@@ -151,21 +151,26 @@ class Dequantize final : public Step {
   CodeScale scale_;
 };
 
+class Softmax final : public Step {
+ public:
+  std::string kind() const override { return "softmax"; }
+
+  std::optional<Dims> Infer(Views in) const override {
+    return in[0]->rank() > 0 ? std::optional(in[0]->dims) : std::nullopt;
+  }
+  bool IsPerSample(Views in) const override { return Step::IsPerSample(in) && in[0]->rank() > 1; }
+  void Run(Context& context, Views in, const View& out) const override {
+    kernels::Softmax(context, in[0]->floats(), out.size() / out.dims.back(), out.dims.back(), out.floats());
+  }
+};
+
 class Binary final : public Step {
  public:
   Binary(CodeScale a, CodeScale b, std::optional<float> factor, CodeRange range)
       : a_(a), b_(b), factor_(factor), range_(range) {}
   std::string kind() const override { return factor_ ? "mul" : "add"; }
 
-  std::optional<Dims> Infer(Views in) const override {
-    Dims dims = Aligned(in, 0);
-    const Dims other = Aligned(in, 1);
-    for (size_t i = 0; i < dims.size(); ++i) {
-      if (dims[i] != other[i] && std::min(dims[i], other[i]) != 1) return std::nullopt;
-      dims[i] = std::max(dims[i], other[i]);
-    }
-    return dims;
-  }
+  std::optional<Dims> Infer(Views in) const override { return BroadcastDims(in[0]->dims, in[1]->dims); }
   bool IsPerSample(Views in) const override { return BroadcastsWithinSamples(in); }
   void Run(Context& context, Views in, const View& out) const override {
     const Dims a_dims = Aligned(in, 0), b_dims = Aligned(in, 1);
@@ -381,6 +386,8 @@ StepPtr NewFloatAveragePool(Sliding sliding) {
 }
 
 StepPtr NewFloatMean(Reduction reduction) { return std::make_unique<FloatMean>(std::move(reduction)); }
+
+StepPtr NewSoftmax() { return std::make_unique<Softmax>(); }
 
 StepPtr NewFloatMatMul(bool transpose_second) { return std::make_unique<FloatMatMul>(transpose_second); }
 

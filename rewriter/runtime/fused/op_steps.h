@@ -50,6 +50,7 @@ StepPtr NewMaxPool(Sliding sliding, uint8_t pad_code);
 StepPtr NewFloatMaxPool(Sliding sliding, float pad_value);
 StepPtr NewFloatAveragePool(Sliding sliding);
 StepPtr NewFloatMean(Reduction reduction);
+StepPtr NewSoftmax();
 // Two stacks of as many float matrices.
 StepPtr NewFloatMatMul(bool transpose_second);
 StepPtr NewPad(Margins margins, uint8_t pad_code);

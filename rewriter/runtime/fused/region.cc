@@ -129,14 +129,14 @@ void Region::Replan(std::span<const Tensor> inputs) {
   frames_.assign(machine_.solo.size(), frame);
 }
 
-void Region::Bind(Frame& frame, uint8_t* arena, kernels::Range samples) const {
+void Region::Bind(Frame& frame, uint8_t* arena, kernels::Range samples, int64_t group_begin) const {
   const bool sliced = layout_->batch > 1;
   for (size_t i = 0; i < frame.views.size(); ++i) {
     const MemoryLayout::Slot& slot = layout_->slots[i];
     View& view = frame.views[i];
     if (sliced && !wiring_.constant[i]) view.dims[0] = samples.size();
-    if (const std::optional<int64_t>& offset = layout_->slots[slot.owner].arena_offset) {
-      view.data = arena + *offset + slot.offset;
+    if (const MemoryLayout::Slot& owner = layout_->slots[slot.owner]; owner.arena_offset) {
+      view.data = arena + *owner.arena_offset + (samples.begin - group_begin) * owner.sample_bytes + slot.offset;
       continue;
     }
     const Tensor& tensor = tensors_[slot.owner];
@@ -148,25 +148,35 @@ void Region::Bind(Frame& frame, uint8_t* arena, kernels::Range samples) const {
 void Region::RunSlices(kernels::Range samples, Machine::Worker& worker, Frame& frame, Watcher watcher,
                        StepProfile* rows) const {
   uint8_t* arena = worker.arena.Reserve(layout_->arena_bytes);
-  for (int64_t first = samples.begin; first < samples.end; first += layout_->slice) {
-    Bind(frame, arena, {first, std::min(first + layout_->slice, samples.end)});
-    for (size_t i = 0; i < wiring_.steps.size(); ++i) {
-      const Step& step = *wiring_.steps[i];
-      const View& out = frame.views[wiring_.SlotOfStep(i)];
-      frame.operands.clear();
-      for (const int slot : wiring_.step_inputs[i]) frame.operands.push_back(&frame.views[slot]);
-      if (rows == nullptr) {
-        step.Run(worker.context, frame.operands, out);
-      } else {
-        const kernels::Stopwatch stopwatch;
-        step.Run(worker.context, frame.operands, out);
-        rows[i].seconds += stopwatch.seconds();
-        rows[i].multiply_adds += step.MultiplyAdds(frame.operands, out);
-      }
-      if (wiring_.watched[wiring_.SlotOfStep(i)]) {
-        watcher(step.output,
-                Tensor(step.output.dtype(), out.dims, std::shared_ptr<void>(std::shared_ptr<void>(), out.data)));
-      }
+  for (int64_t begin = samples.begin; begin < samples.end; begin += layout_->group) {
+    const int64_t end = std::min(begin + layout_->group, samples.end);
+    for (int64_t first = begin; first < end && layout_->first_grouped_step > 0; first += layout_->slice) {
+      Bind(frame, arena, {first, std::min(first + layout_->slice, end)}, begin);
+      RunSteps(0, layout_->first_grouped_step, worker.context, frame, watcher, rows);
+    }
+    Bind(frame, arena, {begin, end}, begin);
+    RunSteps(layout_->first_grouped_step, wiring_.steps.size(), worker.context, frame, watcher, rows);
+  }
+}
+
+void Region::RunSteps(size_t begin, size_t end, kernels::Context& context, Frame& frame, Watcher watcher,
+                      StepProfile* rows) const {
+  for (size_t i = begin; i < end; ++i) {
+    const Step& step = *wiring_.steps[i];
+    const View& out = frame.views[wiring_.SlotOfStep(i)];
+    frame.operands.clear();
+    for (const int slot : wiring_.step_inputs[i]) frame.operands.push_back(&frame.views[slot]);
+    if (rows == nullptr) {
+      step.Run(context, frame.operands, out);
+    } else {
+      const kernels::Stopwatch stopwatch;
+      step.Run(context, frame.operands, out);
+      rows[i].seconds += stopwatch.seconds();
+      rows[i].multiply_adds += step.MultiplyAdds(frame.operands, out);
+    }
+    if (wiring_.watched[wiring_.SlotOfStep(i)]) {
+      watcher(step.output,
+              Tensor(step.output.dtype(), out.dims, std::shared_ptr<void>(std::shared_ptr<void>(), out.data)));
     }
   }
 }

@@ -57,7 +57,9 @@ class Region {
   };
 
   void Replan(std::span<const Tensor> inputs);
-  void Bind(Frame& frame, uint8_t* arena, kernels::Range samples) const;
+  void Bind(Frame& frame, uint8_t* arena, kernels::Range samples, int64_t group_begin) const;
+  void RunSteps(size_t begin, size_t end, kernels::Context& context, Frame& frame, Watcher watcher,
+                StepProfile* rows) const;
   void RunSlices(kernels::Range samples, Machine::Worker& worker, Frame& frame, Watcher watcher,
                  StepProfile* rows) const;
   // For shapes that a step refuses: the nodes themselves give the answer, or the error.

@@ -4,6 +4,8 @@
 #include <functional>
 #include <numeric>
 
+#include "rewriter/ops/shapes.h"
+
 namespace quantize::fused {
 
 int64_t View::Count(int first, int end) const {
@@ -19,6 +21,11 @@ int64_t ElementBytes(Value value) { return value.port == kSparePort ? 1 : static
 bool IsPerChannel(const Tensor& constant, int rank, int64_t channels) {
   if (constant.rank() > rank) return false;
   return constant.size() == 1 || (constant.size() == channels && constant.dim(-1) == channels);
+}
+
+std::optional<Dims> BroadcastDims(const Dims& a, const Dims& b) {
+  const absl::StatusOr<Shape> shape = ops::Broadcast(Shape(a), Shape(b));
+  return shape.ok() ? std::optional(shape->dims()) : std::nullopt;
 }
 
 bool BroadcastsWithinSamples(Views in) {

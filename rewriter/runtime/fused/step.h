@@ -69,6 +69,9 @@ int64_t ElementBytes(Value value);
 // operand of `rank` as it is.
 bool IsPerChannel(const Tensor& constant, int rank, int64_t channels);
 
+// Nothing if the shapes do not broadcast.
+std::optional<Dims> BroadcastDims(const Dims& a, const Dims& b);
+
 // IsPerSample() for a step that broadcasts all its inputs against each other.
 bool BroadcastsWithinSamples(Views in);
 

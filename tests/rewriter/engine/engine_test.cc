@@ -192,6 +192,28 @@ const Case kRecipes[] = {
        const Value x = r.Input({-1, 2, 3, 5});
        return r.Op("BatchMatMulV2", {r.Op("BatchMatMulV2", {x, x}, {{"T", DType::kFloat}, {"adj_y", true}}), x});
      }},
+    {"TransposedKeys", "float matmul, softmax",
+     [](Recipes& r) {
+       const Value x = r.Input({-1, 35, 19});
+       const Value keys = r.Op("Transpose", {x, r.Indices({0, 2, 1}, {3})});
+       return r.Op("Softmax", {r.Op("BatchMatMulV2", {x, keys})});
+     }},
+    {"TwiceTransposedKeys", "float matmul",
+     [](Recipes& r) {
+       const Value x = r.Input({-1, 5, 5});
+       const Value keys = r.Op("Transpose", {x, r.Indices({0, 2, 1}, {3})});
+       return r.Op("BatchMatMulV2", {x, keys}, {{"T", DType::kFloat}, {"adj_y", true}});
+     }},
+    {"Variance", "float mean, float arithmetic, float mean",
+     [](Recipes& r) {
+       const Value x = r.Input({-1, 11, 21});
+       return r.Reduce("Mean", r.Op("SquaredDifference", {r.Reduce("Mean", x, {2}), x}), {2});
+     }},
+    {"OuterDifference", "float mean, float arithmetic",
+     [](Recipes& r) {
+       const Value mean = r.Reduce("Mean", r.Input({-1, 70, 3}), {2});
+       return r.Op("Relu", {r.Op("Sub", {mean, r.Const(r.Random({37}, -9, 9))})});
+     }},
     {"FloatPools", "float max pool, float average pool, float average pool, float mean",
      [](Recipes& r) {
        const Attrs size = {{"T", DType::kFloat}, {"ksize", Ints{1, 3, 2, 1}}};
@@ -227,6 +249,11 @@ const Case kNearMisses[] = {
     {"NoRint", "float arithmetic",
      [](Recipes& r) {
        return r.Q(r.Op("Mul", {r.Input(kImage), r.Scalar(0.5f)}), 9).value;
+     }},
+    {"TransposeOfOtherAxes", "float matmul",
+     [](Recipes& r) {
+       const Value x = r.Input({-1, 4, 4, 4});
+       return r.Op("BatchMatMulV2", {x, r.Op("Transpose", {x, r.Indices({0, 2, 3, 1}, {4})})});
      }},
     {"FactorAlongWidth", "quantize",
      [](Recipes& r) {
@@ -313,6 +340,24 @@ TEST_P(EngineTest, WatchesAndFeedsAnyValue) {
 std::string CaseName(const testing::TestParamInfo<Case>& info) { return info.param.name; }
 INSTANTIATE_TEST_SUITE_P(Recipes, EngineTest, testing::ValuesIn(kRecipes), CaseName);
 INSTANTIATE_TEST_SUITE_P(NearMisses, EngineTest, testing::ValuesIn(kNearMisses), CaseName);
+
+// The first steps run a sample at a time and the last ones in groups, which also read an early result.
+TEST_F(EngineTest, RunsSlicesWithinGroups) {
+  ASSERT_NO_FATAL_FAILURE(Build({.build = [](Recipes& r) {
+    const Value x = r.Input({-1, 64, 64, 16});
+    const Value early = r.Op("Relu", {r.Reduce("Mean", x, {1, 2})});
+    const Value late = r.Reduce("Mean", r.Op("Mul", {x, early}), {1, 2});
+    return r.Op("Softmax", {r.Op("Sub", {r.Op("Softmax", {late}), early})});
+  }}));
+  ASSERT_OK_AND_ASSIGN(const auto reference, CreateReferenceExecutor(r_.graph));
+  const std::vector<Tensor> feeds = Feeds(19);
+  ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> expected, reference->Run(feeds));
+  for (const int threads : {1, 2}) {
+    ASSERT_OK_AND_ASSIGN(const auto engine, CreateEngine(r_.graph, {.threads = threads}));
+    ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> results, engine->Run(feeds));
+    EXPECT_TRUE(results == expected) << threads << " threads";
+  }
+}
 
 TEST_F(EngineTest, ReportsBadInputAsTheReferenceDoes) {
   ASSERT_NO_FATAL_FAILURE(Build({.build = [](Recipes& r) {
