@@ -39,7 +39,7 @@ class Convolution final : public Layer {
     if (is_float_) {
       PackFloats(spec);
     } else {
-      PackCodes(spec);
+      PackCodes(spec, store);
     }
   }
 
@@ -76,7 +76,7 @@ class Convolution final : public Layer {
 
   // Weights that do not fit a signed byte around their own zero point are centred on 128, and each pixel makes up the
   // difference with the sum of its window.
-  void PackCodes(const LayerSpec& spec) {
+  void PackCodes(const LayerSpec& spec, WeightStore& store) {
     int center = spec.weight_zero_point;
     if (kernels_.depth == 4 && center != 128) {
       const auto [low, high] = std::minmax_element(spec.weights.begin(), spec.weights.end());
@@ -96,7 +96,7 @@ class Convolution final : public Layer {
                     panel.channels * sizeof(uint32_t));
       }
     }
-    FoldZeroPoint(spec, sums, taps);
+    FoldZeroPoint(spec, sums, taps, store);
   }
 
   void InterleaveWeights(const uint8_t* rows, int64_t row_count, int center, std::span<uint32_t> words,

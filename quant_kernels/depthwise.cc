@@ -35,7 +35,7 @@ class DepthwiseLayer final : public Layer {
       }
     }
     weights_ = store.Allocate<uint32_t>(RoundUp(channels_, kernels_.lanes) * pass_rows_ * taps());
-    Pack(spec);
+    Pack(spec, store);
   }
 
   void Run(Context& context, const LayerCall& call) const override {
@@ -66,7 +66,7 @@ class DepthwiseLayer final : public Layer {
     return static_cast<uint8_t>(std::clamp(weight, -128, 127));
   }
 
-  void Pack(const LayerSpec& spec) {
+  void Pack(const LayerSpec& spec, WeightStore& store) {
     const int64_t filter_taps = spec.filter_height * filter_width_;
     for (int64_t row = 0; row < pass_rows_; ++row) {
       for (int64_t i = 0; i < parts_ * filter_taps; ++i) {
@@ -87,7 +87,7 @@ class DepthwiseLayer final : public Layer {
     for (int64_t tap = 0; tap < filter_taps; ++tap) {
       for (int64_t c = 0; c < channels_; ++c) sums[c] += spec.weights[tap * channels_ + c] - spec.weight_zero_point;
     }
-    FoldZeroPoint(spec, sums, filter_taps);
+    FoldZeroPoint(spec, sums, filter_taps, store);
   }
 
   // The image's rows, with each channel repeated as often as the multiplier says.

@@ -23,10 +23,16 @@ struct CodeScale {
   float scale = 1;
 };
 
+// From this float up to its double, the bits count whole numbers.
+inline constexpr float kRaise = 0x1p23f;
+
 // How accumulators become results, from the cheapest form to the most general. The first three take only values that
 // are known to fit int32.
 enum class Finish {
-  kPlainCodes,  // Zero point 0, and no clamp but saturation.
+  // Zero point 0, and no clamp but saturation. Sums start from the bits of kRaise, so as floats they are kRaise + sum,
+  // and
+  // one fused multiply-add both converts and scales them. That is wrong only for sums whose codes saturate anyway.
+  kPlainCodes,
   kCodes,
   kResidualCodes,
   kFullCodes,  // With any of pixel_bias, pixel_scale and residual.
@@ -38,9 +44,10 @@ enum class Finish {
 // to whole vectors.
 struct Epilogue {
   Finish finish;
-  const int32_t* bias;  // The accumulators' first value; float bits in a float layer.
+  const int32_t* bias;         // The accumulators' first value; float bits in a float layer.
+  const int32_t* raised_bias;  // In its place for kPlainCodes.
   const float* scale;
-  const float* offset;
+  const float* offset;  // For kPlainCodes, -kRaise * scale.
   const int32_t* pixel_bias;
   const float* pixel_scale;
   const uint8_t* residual;

@@ -8,6 +8,8 @@
 namespace quantize::kernels {
 namespace {
 
+constexpr double kSafeInt32 = 1e9;
+
 std::vector<Panel> DividePanels(const LayerKernels& kernels, int64_t channels, int fewest_vectors) {
   std::vector<Panel> panels;
   for (int64_t first = 0; first < channels; first += panels.back().channels) {
@@ -26,12 +28,26 @@ const float* PaddedCopy(std::span<const float> values, int64_t size, float missi
   return copy;
 }
 
-bool ValuesFitInt32(const LayerSpec& spec, int64_t taps) {
+// Whether raised sums of up to this magnitude give the right codes. Below zero they stay negative. From kRaise on they
+// grow exponentially, so there the codes must saturate, and the values must still fit int32.
+bool CanRaise(double largest_sum, double scale) {
+  if (scale < 0 || largest_sum >= 64 * kRaise) return false;
+  return (largest_sum < kRaise || kRaise * scale >= 255) &&
+         std::ldexp(kRaise * scale, static_cast<int>(largest_sum / kRaise) + 1) < kSafeInt32;
+}
+
+Finish CheapestFinish(const LayerSpec& spec, int64_t taps) {
+  if (!spec.codes) return Finish::kFloats;
+  if (!(std::abs(spec.residual_scale.scale) * 255 < kSafeInt32)) return Finish::kFullCodes;
+  const double largest_weight = std::max(spec.weight_zero_point, 255 - spec.weight_zero_point);
+  bool plain = spec.codes->zero_point == 0 && spec.codes->low == 0 && spec.codes->high == 255;
   for (size_t c = 0; c < spec.scale.size(); ++c) {
     const double bias = spec.bias.empty() ? 0 : std::abs(static_cast<double>(spec.bias[c]));
-    if (!((bias + 255.0 * 255.0 * static_cast<double>(taps)) * std::abs(spec.scale[c]) < 1e9)) return false;
+    const double largest_sum = bias + 255 * largest_weight * static_cast<double>(taps);
+    if (!(largest_sum * std::abs(spec.scale[c]) < kSafeInt32)) return Finish::kFullCodes;
+    plain = plain && CanRaise(largest_sum, spec.scale[c]);
   }
-  return std::abs(spec.residual_scale.scale) * 255 < 1e9;
+  return plain ? Finish::kPlainCodes : Finish::kCodes;
 }
 
 }  // namespace
@@ -61,15 +77,22 @@ Layer::Layer(const KernelSet& kernels, const LayerSpec& spec, int fewest_vectors
   if (!spec.codes) epilogue_.offset = PaddedCopy(spec.offset, padded, -0.0f, store);
 }
 
-void Layer::FoldZeroPoint(const LayerSpec& spec, std::span<const int32_t> weight_sums, int64_t taps) {
+void Layer::FoldZeroPoint(const LayerSpec& spec, std::span<const int32_t> weight_sums, int64_t taps,
+                          WeightStore& store) {
   for (int64_t c = 0; c < channels_; ++c) {
     const int64_t bias = spec.bias.empty() ? 0 : spec.bias[c];
     bias_[c] = static_cast<int32_t>(bias - int64_t{input_zero_point_ - kernels_.code_offset} * weight_sums[c]);
   }
-  if (!spec.codes || !ValuesFitInt32(spec, taps)) return;
-  const CodeRange& range = epilogue_.range;
-  epilogue_.finish =
-      range.zero_point == 0 && range.low == 0 && range.high == 255 ? Finish::kPlainCodes : Finish::kCodes;
+  epilogue_.finish = CheapestFinish(spec, taps);
+  if (epilogue_.finish != Finish::kPlainCodes) return;
+  auto* raised = store.Allocate<int32_t>(RoundUp(channels_, kernels_.lanes));
+  auto* offset = store.Allocate<float>(RoundUp(channels_, kernels_.lanes));
+  for (int64_t c = 0; c < channels_; ++c) {
+    raised[c] = static_cast<int32_t>(int64_t{bias_[c]} + std::bit_cast<int32_t>(kRaise));
+    offset[c] = -kRaise * spec.scale[c];
+  }
+  epilogue_.raised_bias = raised;
+  epilogue_.offset = offset;
 }
 
 Epilogue Layer::EpilogueAt(const LayerCall& call, int64_t pixel) const {

@@ -75,7 +75,7 @@ class Layer {
   Layer(const KernelSet& kernels, const LayerSpec& spec, int fewest_vectors, WeightStore& store);
 
   // Completes the epilogue, given the sum of each channel's weights as they multiply the converted codes.
-  void FoldZeroPoint(const LayerSpec& spec, std::span<const int32_t> weight_sums, int64_t taps);
+  void FoldZeroPoint(const LayerSpec& spec, std::span<const int32_t> weight_sums, int64_t taps, WeightStore& store);
 
   Epilogue EpilogueAt(const LayerCall& call, int64_t pixel) const;
   void ApplyTable(const Epilogue& epilogue, int64_t pixels, Range channels) const;

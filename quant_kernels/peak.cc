@@ -24,7 +24,9 @@ double MeasurePeak(const KernelSet& kernels) {
       .upcoming = weights,
       .epilogue = {.finish = Finish::kPlainCodes,
                    .bias = store.Allocate<int32_t>(channels),
+                   .raised_bias = store.Allocate<int32_t>(channels),
                    .scale = store.Allocate<float>(channels),
+                   .offset = store.Allocate<float>(channels),
                    .output = store.Allocate<uint8_t>(channels)}};
   double best = 0;
   const Stopwatch total;

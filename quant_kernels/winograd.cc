@@ -33,7 +33,7 @@ class Winograd final : public Layer {
         pixel_bytes_(spec.input_channels * element_bytes()),
         weights_(store.Allocate<uint8_t>(RoundUp(channels_, kernels_.lanes) * kWinogradTerms * pixel_bytes_)) {
     for (int term = 0; term < kWinogradTerms; ++term) PackTerm(spec, term);
-    FoldZeroPoint(spec, SumWeights<int32_t>(spec, std::identity()), 9 * spec.input_channels);
+    FoldZeroPoint(spec, SumWeights<int32_t>(spec, std::identity()), 9 * spec.input_channels, store);
   }
 
   void Run(Context& context, const LayerCall& call) const override {

@@ -19,7 +19,7 @@ struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
   static constexpr bool kSharesColumns = true;
   static constexpr bool kOverlapsTiles = true;
   static constexpr int kPanelVectors = 4;
-  static constexpr int GemmRows(int vectors) { return vectors == 4 ? 6 : 8; }
+  static constexpr int GemmRows(int vectors) { return vectors == 4 ? 6 : vectors == 1 ? 12 : 8; }
   static constexpr int DepthwiseRows(int) { return 7; }
 
   QUANTIZE_INLINE static Ints Dot(Ints sum, Ints x, Ints w) {

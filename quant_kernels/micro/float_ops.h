@@ -31,7 +31,7 @@ template <class Isa, FloatOp kOp = FloatOp::kAdd>
 }
 
 // The bits of expf(x) for x <= 0, on as many floats as a vector holds doubles. The power is computed far closer than a
-// float can tell. Only where it lies so near a tie that the C library's own small error could decide is that asked.
+// float can tell. Where it is NaN, or so near a tie that the C library's own small error could decide, this gives -1.
 template <class Isa, int kCount, class Floats>
 QUANTIZE_INLINE Floats Exponential(Floats x) {
   using Doubles = typename VectorOf<double, kCount * sizeof(double)>::Type;
@@ -45,15 +45,8 @@ QUANTIZE_INLINE Floats Exponential(Floats x) {
   const Doubles tail =
       (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040)) + r4 * (1.0 / 40320 + r * (1.0 / 362880));
   const Doubles power = ((1 + r) + r2 * (0.5 + r * (1.0 / 6)) + r4 * tail) * Doubles(Longs(twos) << 52);
-  Floats result = __builtin_convertvector(power * (1 - kDoubt), Floats);
-  const auto doubtful = result != __builtin_convertvector(power * (1 + kDoubt), Floats);
-  int32_t any = 0;
-  for (int lane = 0; lane < kCount; ++lane) any |= doubtful[lane];
-  if (__builtin_expect(any == 0, 1)) return result;
-  for (int lane = 0; lane < kCount; ++lane) {
-    if (doubtful[lane] != 0) result[lane] = __builtin_expf(x[lane]);
-  }
-  return result;
+  const Floats low = __builtin_convertvector(power * (1 - kDoubt), Floats);
+  return low == __builtin_convertvector(power * (1 + kDoubt), Floats) ? low : Floats{} - 1;
 }
 
 template <class Isa>
@@ -68,8 +61,16 @@ template <class Isa>
 
   constexpr int kCount = (Isa::kLanes + 1) / 2;
   using Floats = typename VectorOf<float, kCount * sizeof(float)>::Type;
+  Floats lowest = {};
   for (i = 0; i + kCount <= total; i += kCount) {
-    Isa::Store(output + i, Exponential<Isa, kCount>(Isa::template Load<Floats>(input + i) - peak));
+    const Floats powers = Exponential<Isa, kCount>(Isa::template Load<Floats>(input + i) - peak);
+    lowest = Isa::Min(lowest, powers);
+    Isa::Store(output + i, powers);
+  }
+  for (int lane = 0; lane < kCount; ++lane) {
+    for (int64_t at = lane; lowest[lane] < 0 && at < i; at += kCount) {
+      if (output[at] < 0) output[at] = __builtin_expf(input[at] - peak);
+    }
   }
   for (; i < total; ++i) output[i] = __builtin_expf(input[i] - peak);
 }

@@ -58,7 +58,8 @@ class Gemm {
       Enter(0);
     }
 
-    QUANTIZE_INLINE void Step(Tile<V, kHeight>& tile, Prefetcher& prefetcher) {
+    template <bool kRaised>
+    QUANTIZE_INLINE void Step(Tile<V, kHeight, kRaised>& tile, Prefetcher& prefetcher) {
       Ints w[kVectors];
       QUANTIZE_UNROLL
       for (int v = 0; v < kVectors; ++v) w[v] = Isa::Opaque(Isa::template Load<Ints>(weights_ + v * Isa::kBytes));
@@ -75,7 +76,8 @@ class Gemm {
     }
 
     // Takes all the remaining steps. The first segment has at least one left.
-    QUANTIZE_INLINE void Finish(Tile<V, kHeight>& tile, Prefetcher& prefetcher) {
+    template <bool kRaised>
+    QUANTIZE_INLINE void Finish(Tile<V, kHeight, kRaised>& tile, Prefetcher& prefetcher) {
       for (int64_t segment = 1;; ++segment) {
         do {
           Step(tile, prefetcher);
@@ -112,7 +114,8 @@ class Gemm {
   // the first steps of the next.
   [[gnu::noinline]] static void RunOverlapped(const GemmArgs& args, int64_t end, Prefetcher& prefetcher) {
     constexpr int kHeight = kVectors == 1 ? 8 : 12 / kVectors;
-    using Half = Tile<V, kHeight>;
+    // Here conversions cost nothing, and the loads for raised sums would.
+    using Half = Tile<V, kHeight, false>;
     // Copies, which the stores cannot be suspected of changing.
     const Epilogue epilogue = args.epilogue;
     const Panel panel = args.panel;

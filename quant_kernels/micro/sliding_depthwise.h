@@ -31,6 +31,7 @@ class SlidingDepthwise {
   using Floats = typename Isa::Floats;
   static constexpr int kVectors = V::kVectors;
   static constexpr int kPieces = 4 / kVectors;
+  static constexpr bool kRaised = V::kFinish == Finish::kPlainCodes;
 
   struct Quad {
     Ints v[4];
@@ -91,7 +92,9 @@ class SlidingDepthwise {
   [[gnu::noinline]] static void RunRows(const DepthwiseArgs& args) {
     const Epilogue e = args.epilogue;
     const Panel panel = args.panel;
-    const Quad bias = LoadChannels(e.bias + panel.first), scales = LoadChannels(e.scale + panel.first);
+    const Quad bias = LoadChannels((kRaised ? e.raised_bias : e.bias) + panel.first);
+    const Quad scales = LoadChannels(e.scale + panel.first),
+               offsets = kRaised ? LoadChannels(e.offset + panel.first) : Quad{};
     constexpr int kTapBytes = kVectors * Isa::kBytes;
     const Quad weights[3] = {LoadChannels(args.weights), LoadChannels(args.weights + kTapBytes),
                              LoadChannels(args.weights + 2 * kTapBytes)};
@@ -113,7 +116,10 @@ class SlidingDepthwise {
 
         Floats values[4];
         QUANTIZE_UNROLL
-        for (int v = 0; v < 4; ++v) values[v] = Isa::ToFloats(sums.v[v]) * Floats(scales.v[v]);
+        for (int v = 0; v < 4; ++v) {
+          values[v] = kRaised ? Isa::Fma(Floats(sums.v[v]), Floats(scales.v[v]), Floats(offsets.v[v]))
+                              : Isa::ToFloats(sums.v[v]) * Floats(scales.v[v]);
+        }
         const auto codes = round.template Round<V::kFinish>(values);
         QUANTIZE_UNROLL
         for (int i = 0; i < kPieces; ++i) {

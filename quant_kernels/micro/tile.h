@@ -38,7 +38,8 @@ void RunVariant(const Args& args) {
   Kernel<Variant<Isa, kFloat, kVectors, Finish::kFloats>>::Run(args);
 }
 
-template <class V, int kRows>
+// Plain codes can also be made without raising the sums.
+template <class V, int kRows, bool kRaised = V::kFinish == Finish::kPlainCodes>
 class Tile {
  public:
   using Isa = typename V::Isa;
@@ -53,7 +54,9 @@ class Tile {
   QUANTIZE_INLINE Tile(const Epilogue& epilogue, const Panel& panel) : e_(epilogue), panel_(panel) {
     QUANTIZE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const auto bias = V::kFinish == Finish::kSums ? Sum{} : Isa::template Load<Sum>(e_.bias + Channel(v));
+      const auto bias = V::kFinish == Finish::kSums
+                            ? Sum{}
+                            : Isa::template Load<Sum>((kRaised ? e_.raised_bias : e_.bias) + Channel(v));
       QUANTIZE_UNROLL
       for (int r = 0; r < kRows; ++r) sums_[r][v] = Isa::Opaque(bias);
     }
@@ -79,10 +82,13 @@ class Tile {
   QUANTIZE_INLINE void Store(int64_t first_pixel, int begin = 0, int end = kRows) {
     constexpr bool kScales = !V::kFloat && V::kFinish != Finish::kSums;
     const float* own_scales = kScales ? Isa::OpaquePointer(e_.scale + panel_.first) : nullptr;
-    Floats scales[kVectors];
+    const float* own_offsets = kRaised ? Isa::OpaquePointer(e_.offset + panel_.first) : nullptr;
+    // The offsets of raised sums follow the scales.
+    Floats scales[2 * kVectors];
     QUANTIZE_UNROLL
     for (int64_t v = 0; v < kVectors; ++v) {
       scales[v] = kScales ? LoadFloats(own_scales + v * kLanes) : Floats{};
+      scales[kVectors + v] = kRaised ? LoadFloats(own_offsets + v * kLanes) : Floats{};
     }
     QUANTIZE_UNROLL
     for (int r = begin; r < end; ++r) {
@@ -104,6 +110,11 @@ class Tile {
   QUANTIZE_INLINE static Floats LoadFloats(const float* from) { return Isa::template Load<Floats>(from); }
 
   QUANTIZE_INLINE void ScaleRow(int r, int64_t pixel, const Floats* scales, Floats* values) const {
+    if constexpr (kRaised) {
+      QUANTIZE_UNROLL
+      for (int v = 0; v < kVectors; ++v) values[v] = Isa::Fma(Floats(sums_[r][v]), scales[v], scales[kVectors + v]);
+      return;
+    }
     constexpr bool kByPixel = V::kFinish == Finish::kFullCodes || V::kFinish == Finish::kFloats;
     if (!V::kFloat && kByPixel && (e_.pixel_bias != nullptr || e_.pixel_scale != nullptr)) {
       const Ints bias = Ints{} + (e_.pixel_bias != nullptr ? e_.pixel_bias[pixel] : 0);

@@ -88,7 +88,8 @@ class LayerTest : public KernelTest {
     spec_.input_zero_point = Between(0, 255);
     spec_.bias = bias_ = Random<int32_t>(output_.channels, -9000, 9000);
     // Few significant bits make many ties; a huge scale overflows int32.
-    spec_.scale = scale_ = Random<float>(output_.channels, -4, 4, Between(0, 9) ? 0x1p-11f : 0x1p20f);
+    spec_.scale = scale_ =
+        Random<float>(output_.channels, Between(0, 2) ? 0 : -4, 4, Between(0, 9) ? 0x1p-11f : 0x1p20f);
     const int extra = Between(0, 5);
     const bool by_pixel = extra == 0, by_channel = extra == 1 && geometry_.depthwise;
     extra_scale_ = Random<float>(std::max(output_.pixels(), output_.batch * output_.channels), 1, 9, 0.3f);
@@ -219,6 +220,23 @@ TEST_F(LayerTest, TheLargestSumsAreExact) {
       PackConvolution(context.kernels(), spec, store)
           ->Run(context, {{1, 3, 3, depth}, {{3}, {3}}, input.data(), output});
     });
+  }
+}
+
+// Sums on both sides of zero and of 2^23, with scales that do and do not saturate them or overflow.
+TEST_F(LayerTest, PlainCodesHoldForSumsOfAnySize) {
+  const std::vector<uint8_t> input = {0, 1, 2, 255}, weights = {255};
+  for (const int32_t bias : {-(1 << 30), -(1 << 24), -200, (1 << 23) - 200, 3 << 23, 20 << 23, 1 << 30}) {
+    for (const float scale : {0.0f, 1e-40f, 7e-6f, 2.9e-5f, 3.1e-5f, 0.3f, 50.0f, 300.0f, -0.3f}) {
+      std::vector<uint8_t> expected;
+      expected.reserve(input.size());
+      for (const int code : input) expected.push_back(Code(static_cast<float>(bias + code * 127) * scale, {}));
+      const LayerSpec spec = {.weights = weights, .bias = {&bias, 1}, .scale = {&scale, 1}, .codes = CodeRange{}};
+      ExpectEverywhere(expected, [&](Context& context, uint8_t* output) {
+        WeightStore store;
+        PackConvolution(context.kernels(), spec, store)->Run(context, {{4, 1, 1, 1}, {}, input.data(), output});
+      });
+    }
   }
 }
 
