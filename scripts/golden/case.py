@@ -5,7 +5,6 @@ from typing import Any, Callable, List, Optional, Sequence
 
 import numpy as np
 import tensorflow as tf
-from tensorflow import Tensor
 
 v1 = tf.compat.v1
 raw = tf.raw_ops
