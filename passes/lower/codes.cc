@@ -16,6 +16,14 @@ std::vector<Value> CodeWriter::CodeRange(int zero_point, double step) {
   return range;
 }
 
+Value CodeWriter::Weights(Tensor stored) {
+  const auto known = weights_.find(stored.bytes());
+  if (known != weights_.end() && *known->second.constant() == stored) return known->second;
+  const Value written = patch_.Const("weights", std::move(stored));
+  weights_.emplace(written.constant()->bytes(), written);
+  return written;
+}
+
 Value CodeWriter::Centered(const Codes& codes, double step) {
   const std::vector<Value> range = CodeRange(codes.grid.zero_point, step);
   return patch_.Typed(DType::kQuint8, "Dequantize", {codes.value, range[0], range[1]});

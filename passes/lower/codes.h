@@ -34,6 +34,9 @@ class CodeWriter {
   // The min and max inputs of a quantized op for codes with this zero point, each step worth `step`.
   std::vector<Value> CodeRange(int zero_point, double step = 1);
 
+  // A constant that is written once, however many layers have these weights.
+  Value Weights(Tensor stored);
+
   // (code - zero_point) * step, which is exact for a step from ExactSteps().
   Value Centered(const Codes& codes, double step = 1);
   // Adds the zero point to whole numbers and saturates.
@@ -49,6 +52,8 @@ class CodeWriter {
  private:
   Patch& patch_;
   absl::flat_hash_map<int, std::vector<Value>> unit_ranges_;
+  // By the bytes of their tensors.
+  absl::flat_hash_map<absl::string_view, Value> weights_;
 };
 
 // The nearest multipliers n / 2^e with one e and every n in 1..2^15: their products with codes, and the sum of two

@@ -45,7 +45,7 @@ Codes ApplyExplicitPadding(CodeWriter& writer, const Window& window, const Codes
 std::vector<Value> QuantizedOperands(CodeWriter& writer, const Codes& input, const IntegerWeights& weights) {
   const std::vector<Value> input_range = writer.CodeRange(input.grid.zero_point);
   const std::vector<Value> weight_range = writer.CodeRange(weights.zero_point);
-  return {input.value,     writer.patch().Const("weights", weights.Stored(DType::kQuint8)),
+  return {input.value,     writer.Weights(weights.Stored(DType::kQuint8)),
           input_range[0],  input_range[1],
           weight_range[0], weight_range[1]};
 }
@@ -85,7 +85,7 @@ DType PlainStorage(const IntegerWeights& weights) { return weights.zero_point ==
 Value EmitDepthwise(CodeWriter& writer, const Window& window, const IntegerWeights& weights, const Codes& input) {
   Patch& patch = writer.patch();
   const Value centered = writer.Centered(ApplyExplicitPadding(writer, window, input));
-  const Value filter = WeightSteps(writer, patch.Const("weights", weights.Stored(PlainStorage(weights))), weights);
+  const Value filter = WeightSteps(writer, writer.Weights(weights.Stored(PlainStorage(weights))), weights);
   return patch.Float(
       "DepthwiseConv2dNative", {centered, filter},
       {{"strides", Nhwc(window.strides)}, {"dilations", Nhwc(window.dilations)}, {"padding", PaddingName(window)}});
@@ -177,7 +177,7 @@ absl::StatusOr<Value> EmitRunTimeLayer(CodeWriter& writer, const Layer& layer, I
 
 Unscaled EmitEmbedding(CodeWriter& writer, const Node& gather, const IntegerWeights& table) {
   std::vector<Value> inputs = gather.inputs();
-  inputs[0] = writer.patch().Const("table", table.Stored(PlainStorage(table)));
+  inputs[0] = writer.Weights(table.Stored(PlainStorage(table)));
   const Value rows = writer.patch().CloneWithInputs(gather, std::move(inputs), {{"Tparams", PlainStorage(table)}});
   return WithChannelScales(WeightSteps(writer, rows, table), table, 1);
 }

@@ -33,7 +33,7 @@ ChannelLinks::ChannelLinks(const Graph& graph, const Placement& placement) {
   NodeMap<const Layer*> layer_of(graph);
   NodeSet is_bias(graph);
   for (const Layer& layer : placement.layers) {
-    if (layer.weights.quantizer != nullptr) continue;
+    if (layer.weights.quantizer != nullptr || layer.weights.is_shared) continue;
     layer_of[*layer.node] = &layer;
     if (layer.bias_add != nullptr) is_bias[*layer.bias_add] = true;
   }

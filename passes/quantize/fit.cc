@@ -35,8 +35,8 @@ RoundingBudget BudgetFor(const Layer& layer, size_t layers, const FitOptions& op
   const double rows = std::clamp(stored_floats / width, 128.0, std::max(16 * depth, 1024.0));
   const double size = multiply_adds / (depth * (rows + static_cast<double>(layer.output_channels())));
   // A sliver of a wide layer would gain nothing, while a depthwise window is always cheap.
-  const bool pays =
-      Uses(options, Refinement::kCompensateRounding) && (size >= 16 || layer.kind == Layer::Kind::kDepthwise);
+  const bool pays = !layer.weights.is_shared && Uses(options, Refinement::kCompensateRounding) &&
+                    (size >= 16 || layer.kind == Layer::Kind::kDepthwise);
   const double group_size = pays ? std::clamp(size, 16.0, 4096.0) : 1;
   return {static_cast<int64_t>(group_size), static_cast<int64_t>(std::min(rows, std::max(16 * group_size, 128.0)))};
 }

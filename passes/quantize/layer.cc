@@ -50,6 +50,7 @@ std::optional<Weights> MatchWeights(Value value) {
     value = value.node->input(0);
   }
   weights.stored = value.constant();
+  weights.is_shared = value.node->uses().size() > 1;
   if (weights.stored == nullptr || weights.stored->dtype() != DType::kFloat) return std::nullopt;
   return weights;
 }

@@ -13,6 +13,8 @@ struct Weights {
   // Null until the weights are quantized.
   const Node* quantizer = nullptr;
   Dims dims;
+  // Other nodes read them too, as in an unrolled loop; fitting them to one reader would take a copy for each.
+  bool is_shared = false;
 };
 
 std::optional<Weights> MatchWeights(Value value);

@@ -121,6 +121,15 @@ TEST(OutputsTest, ConcatenatedResultsKeepTheirOwnScales) {
   EXPECT_GT(n.QuantizedDb(weighted), 35);
 }
 
+TEST(SharedWeightsTest, AreStoredOnce) {
+  Network n;
+  const Value weights = n.Const(n.Normal({3, 3, 64, 64}, 0.05f));
+  Value y = n.Conv("first", n.x, 64, 1);
+  for (int step = 0; step < 4; ++step) y = n.Relu("relu", n.Op("step", "Conv2D", {y, weights}, Network::Sliding()));
+  ASSERT_OK_AND_ASSIGN(const Quantized result, n.Quantize(y));
+  EXPECT_LT(result.bytes.size(), 2 * weights.constant()->size());
+}
+
 TEST(DeterminismTest, BytesDoNotDependOnThreads) {
   Network n({24, 24, 3});
   const Value y = n.Conv("y", n.Relu("b", n.Conv("second", n.Relu("a", n.Conv("first", n.x, 24)), 24)), 8);

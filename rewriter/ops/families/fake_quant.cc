@@ -37,13 +37,37 @@ float SmallFloor(float x) {
 }
 
 // TensorFlow 2's formula, which multiplies by an inverse scale in two of its ops and divides in the third.
-Tensor Snap(const Tensor& x, const Grid& grid, float multiplier, float divisor) {
-  if (grid.scale == 0) return Tensor(DType::kFloat, x.dims());
-  const auto zero = static_cast<float>(grid.zero_point - grid.min_code);
-  return Map<float>(x, [=, low = grid.low(), high = grid.high(), scale = grid.scale](float value) {
-    const float steps = (std::min(std::max(value, low), high) - low) * multiplier / divisor;
-    return SmallFloor(steps - zero + 0.5f) * scale;
-  });
+Tensor Snap(const Tensor& x, const FakeQuantRanges& ranges, bool divides) {
+  // The parameters are repeated along a line of whole pixels, which is long enough to vectorize.
+  const int64_t channels = std::ssize(ranges.grids);
+  const int64_t line = channels * (1 + 256 / channels);
+  std::vector<float> lows, highs, zeros, scales, multipliers, divisors;
+  for (int64_t i = 0; i < line; ++i) {
+    const int64_t c = i % channels;
+    const Grid& grid = ranges.grids[c];
+    const bool is_empty = grid.scale == 0;
+    lows.push_back(grid.low());
+    highs.push_back(grid.high());
+    zeros.push_back(static_cast<float>(grid.zero_point - grid.min_code));
+    scales.push_back(grid.scale);
+    multipliers.push_back(divides || is_empty
+                              ? 1
+                              : static_cast<float>(grid.max_code - grid.min_code) / (ranges.highs[c] - ranges.lows[c]));
+    divisors.push_back(divides && !is_empty ? grid.scale : 1);
+  }
+  Tensor out = Tensor::Uninitialized(DType::kFloat, x.dims());
+  for (int64_t first = 0; first < x.size(); first += line) {
+    const float* from = x.data<float>() + first;
+    float* to = out.mutable_data<float>() + first;
+    const int64_t count = std::min(line, x.size() - first);
+    // Two loops, since the compiler gives up on one that reads so many arrays.
+    for (int64_t i = 0; i < count; ++i) {
+      const float value = from[i], low = lows[i], high = highs[i];
+      to[i] = (std::min(std::max(value, low), high) - low) * multipliers[i];
+    }
+    for (int64_t i = 0; i < count; ++i) to[i] = SmallFloor(to[i] / divisors[i] - zeros[i] + 0.5f) * scales[i];
+  }
+  return out;
 }
 
 absl::Status FakeQuant(Call& call) {
@@ -55,17 +79,8 @@ absl::Status FakeQuant(Call& call) {
   return call.Yield(DType::kFloat, call.shape(0), [&]() -> Result {
     ASSIGN_OR_RETURN(const auto ranges, FakeQuantRanges::Read(call.node(), has_inputs ? &call.input(1) : nullptr,
                                                               has_inputs ? &call.input(2) : nullptr));
-    const int64_t channels = std::ssize(ranges.grids);
-    const Tensor columns = call.input(0).Reshaped({call.input(0).size() / channels, channels});
-    const Tensor rows = channels == 1 ? columns.Reshaped({1, columns.size()}) : Transpose(columns, {1, 0});
-    const bool divides = call.node().Is("FakeQuantWithMinMaxVars");
-    std::vector<Tensor> snapped;
-    for (int64_t c = 0; c < channels; ++c) {
-      const Grid& grid = ranges.grids[c];
-      const float inverse = static_cast<float>(grid.max_code - grid.min_code) / (ranges.highs[c] - ranges.lows[c]);
-      snapped.push_back(Snap(rows.Rows(c, 1), grid, divides ? 1 : inverse, divides ? grid.scale : 1));
-    }
-    return channels == 1 ? snapped[0] : Transpose(JoinRows(snapped), {1, 0});
+    if (ranges.grids.empty()) return call.input(0);
+    return Snap(call.input(0), ranges, call.node().Is("FakeQuantWithMinMaxVars"));
   });
 }
 
