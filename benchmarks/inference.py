@@ -78,7 +78,11 @@ def compare(arguments: argparse.Namespace, files: Files) -> list[str]:
 
 
 def per_image(arguments: argparse.Namespace, files: Files) -> list[str]:
-    return [f"{bench(arguments, files, batch)['median_ms'] / batch:.3f}" for batch in arguments.batches]
+    turns = [
+        [bench(arguments, files, batch)["median_ms"] / batch for batch in arguments.batches]
+        for _ in range(arguments.rounds)
+    ]
+    return [f"{milliseconds:.3f}" for milliseconds in np.median(turns, axis=0)]
 
 
 def print_row(cells: list[str]) -> None:

@@ -8,9 +8,9 @@ namespace {
 
 // A slice's largest tensor should stay in the second cache level, with room for its neighbours and the weights.
 constexpr int64_t kSliceBytes = 256 << 10;
-// Late layers have many weights and small tensors, so these may fill that level.
+// Late layers have many weights and small tensors, so these get more of that level.
 constexpr int64_t kSlicesPerGroup = 8;
-constexpr int64_t kGroupBytes = 1 << 20;
+constexpr int64_t kGroupBytes = 512 << 10;
 constexpr int64_t kWorkPerByte = 8;
 constexpr int64_t kLargestTensor = int64_t{1} << 32;
 
