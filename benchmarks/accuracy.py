@@ -24,7 +24,6 @@ SETTINGS = {
 }
 REFINEMENTS = [
     "oversample_inputs",
-    "narrow_ranges",
     "equalize_channels",
     "clip_ranges",
     "correct_bias",

@@ -32,7 +32,7 @@ void HoldOut(const Graph& graph, DataSplit& split) {
 
 // Ranges settle after a few dozen pictures, and a large network takes long on each.
 void Thin(const Graph& graph, Effort effort, DataSplit& split) {
-  constexpr double kLeastSamples = 32;
+  constexpr double kLeastSamples = 56;
   if (effort == Effort::kBest) return;
   const double affordable = std::max(1.2e11 / (1 + static_cast<double>(MultiplyAdds(graph))), kLeastSamples);
   if (affordable >= static_cast<double>(split.fitting->size())) return;

@@ -99,6 +99,7 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
 
   ASSIGN_OR_RETURN(Attempt attempt, BestAttempt(graph, data.fitting.get(), verifier, options));
 
+  options.fit.placement = attempt.placement;
   Judged& result = attempt.judged;
   std::vector<LayerHarm> harm;
   const bool may_guard = !options.all_integer && NeedsGuard(result.verification, options);

@@ -20,18 +20,21 @@ std::vector<Stage> Stages(const Graph& graph, Effort effort) {
   // Each trial lowers, writes and packs all the weights again.
   constexpr int64_t kLargeBytes = 10'000'000;
   if (effort != Effort::kBest && ConstantBytes(graph) > kLargeBytes) {
-    return {{{Refinement::kNarrowRanges, Refinement::kEqualizeChannels, Refinement::kCorrectBias,
-              Refinement::kCompensateRounding}}};
+    return {{{Refinement::kEqualizeChannels, Refinement::kCorrectBias, Refinement::kCompensateRounding}}};
   }
   if (effort != Effort::kBest) {
     return {oversample,
-            {{Refinement::kNarrowRanges, Refinement::kEqualizeChannels}},
+            {{Refinement::kEqualizeChannels}},
             clip,
             {{Refinement::kCorrectBias, Refinement::kCompensateRounding}}};
   }
-  return {oversample, {{Refinement::kNarrowRanges}},    {{Refinement::kEqualizeChannels}},
-          clip,       {{Refinement::kCorrectBias}},     {{Refinement::kCompensateRounding}},
-          oversample, {{Refinement::kEqualizeChannels}}};
+  return {oversample,
+          {{Refinement::kEqualizeChannels}},
+          clip,
+          {{Refinement::kCorrectBias}},
+          {{Refinement::kCompensateRounding}},
+          oversample,
+          {{Refinement::kEqualizeChannels}}};
 }
 
 bool IsBetter(const Verification& a, const Verification& b, double margin_db) {
@@ -49,7 +52,7 @@ class Search {
     if (best_ && fit.applied == best_->fit.applied) return false;
     ASSIGN_OR_RETURN(Judged judged, BuildAndVerify(fit, options_.fit.placement, verifier_, options_));
     if (best_ && !IsBetter(judged.verification, best_->judged.verification, margin_db)) return false;
-    best_ = {std::move(fit), std::move(judged)};
+    best_ = {std::move(fit), std::move(judged), options_.fit.placement};
     return true;
   }
 
@@ -96,6 +99,26 @@ class Search {
   std::optional<Attempt> best_;
 };
 
+// A table has one grid for all channels on both its sides, which can leave quiet channels only a few codes. In float,
+// the activation takes the layer's exact result and its channels can be equalized; that costs less than a float layer.
+absl::StatusOr<Attempt> OrWithFloatActivations(Attempt with_tables, const Graph& graph, const Calibration& calibration,
+                                               const Verifier& verifier, QuantizeOptions options) {
+  constexpr double kWorthwhileDb = 3;
+  if (!NeedsGuard(with_tables.judged.verification, options)) return with_tables;
+  for (const Site& site : PlaceQuantizers(graph, with_tables.placement).sites) {
+    if (site.producer.kind != Computation::Kind::kTable) continue;
+    for (const Node* node : site.producer.nodes)
+      options.fit.placement.keep_float[node->name()] = "as a table it loses too much";
+  }
+  const bool has_tables = options.fit.placement.keep_float != with_tables.placement.keep_float;
+  if (!has_tables || !options.fit.pinned_ranges.empty()) return with_tables;
+  Search search(verifier, options);
+  RETURN_IF_ERROR(search.Refine(graph, calibration));
+  Attempt in_float = search.TakeBest();
+  return std::move(
+      IsBetter(in_float.judged.verification, with_tables.judged.verification, kWorthwhileDb) ? in_float : with_tables);
+}
+
 }  // namespace
 
 absl::StatusOr<Attempt> BestAttempt(const Graph& graph, const Dataset* data, const Verifier& verifier,
@@ -115,6 +138,7 @@ absl::StatusOr<Attempt> BestAttempt(const Graph& graph, const Dataset* data, con
   } else {
     RETURN_IF_ERROR(search.Refine(graph, calibration));
     RETURN_IF_ERROR(search.Recenter(*data));
+    if (!options.all_integer) return OrWithFloatActivations(search.TakeBest(), graph, calibration, verifier, options);
   }
   return search.TakeBest();
 }

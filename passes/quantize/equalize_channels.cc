@@ -68,12 +68,16 @@ std::vector<float> BestGains(const ActivationRange& range, const std::vector<con
   return best;
 }
 
-// A Relu6 cuts a stretched channel where it cut the plain one, so the channel must stay below that.
-Range Ceiling(const Site& site) {
+// The range that a site's channels may grow to fill.
+Range RoomOf(const Site& site, Range whole) {
+  // After a swish, every channel reaches the same small minimum. A few more codes below zero let the quiet ones grow.
+  constexpr float kShortSide = 0.125f;
+  if (site.is_from_float()) return whole.min < 0 ? whole.Union({-kShortSide * whole.max, 0}) : whole;
+  // A Relu6 cuts a stretched channel where it cut the plain one, so the channel must stay below that.
   const std::vector<const Node*>& nodes = site.producer.nodes;
   const bool hides_clamp = site.producer.kind == Computation::Kind::kTable &&
                            std::any_of(nodes.begin(), nodes.end(), [](const Node* node) { return node->Is("Relu6"); });
-  return hides_clamp ? Range{} : site.producer.clamp;
+  return whole.ClampedTo(hides_clamp ? Range{} : site.producer.clamp);
 }
 
 class Equalizer {
@@ -90,7 +94,7 @@ class Equalizer {
       std::vector<float> allowed(strands.size(), 1);
       if (range != ranges.end() && !strands.empty() && range->second.channels.size() == strands.size()) {
         const auto layers = readers.find(site.value);
-        const ActivationRange room{range->second.whole.ClampedTo(Ceiling(site)), range->second.channels};
+        const ActivationRange room{RoomOf(site, range->second.whole), range->second.channels};
         allowed = BestGains(room, layers != readers.end() ? layers->second : std::vector<const Layer*>(), weight_noise);
       }
       for (size_t i = 0; i < strands.size(); ++i) {
@@ -172,7 +176,10 @@ absl::StatusOr<InputGains> EqualizeChannels(Graph& graph, const Placement& place
     const Value stretched = patch.Float("Mul", {site.value, patch.Const("channel_gains", Tensor::Vector(gains))});
     for (const Use& use : site.integer_uses) patch.SetInput(*use.reader, use.index, stretched);
     RETURN_IF_ERROR(ApplyPatch(graph, std::move(patch)));
-    ranges[stretched.name()].whole = ranges[site.value.name()].whole;
+    const ActivationRange& plain = ranges[site.value.name()];
+    Range& whole = ranges[stretched.name()].whole = plain.whole;
+    for (size_t i = 0; i < plain.channels.size(); ++i)
+      whole.min = std::min(whole.min, plain.channels[i].min * gains[i]);
   }
   return input_gains;
 }

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "passes/quantize/equalize_channels.h"
-#include "passes/quantize/narrow_ranges.h"
 #include "passes/quantize/oversample_inputs.h"
 #include "passes/quantize/round_weights.h"
 #include "passes/samples/workload.h"
@@ -90,7 +89,7 @@ bool RoundsOnData(const FitOptions& options) {
 const std::map<std::string, Refinement>& RefinementNames() {
   static const auto& names =
       *new std::map<std::string, Refinement>{{"clip_ranges", Refinement::kClipRanges},
-                                             {"narrow_ranges", Refinement::kNarrowRanges},
+
                                              {"equalize_channels", Refinement::kEqualizeChannels},
                                              {"compensate_rounding", Refinement::kCompensateRounding},
                                              {"correct_bias", Refinement::kCorrectBias},
@@ -125,10 +124,7 @@ absl::StatusOr<Fit> FitPlan(const Graph& graph, const Calibration& calibration, 
   if (clips) fit.applied.insert(Refinement::kClipRanges);
   fit.ranges =
       ChooseRanges(calibration, options.range_method.value_or(clips ? RangeMethod::kMse : RangeMethod::kMinMax));
-  if (Uses(options, Refinement::kNarrowRanges)) {
-    ASSIGN_OR_RETURN(const bool narrowed, NarrowToVisible(placement, fit.ranges));
-    if (narrowed) fit.applied.insert(Refinement::kNarrowRanges);
-  }
+
   RETURN_IF_ERROR(Pin(placement, options.pinned_ranges, fit.ranges));
   ShareRanges(placement, options.pinned_ranges, fit.ranges);
 

@@ -37,6 +37,13 @@ std::vector<Probe> FindProbes(const Graph& graph) {
   }
   const NodeSet inexact = Descendants(graph, products);
 
+  // Class numbers that become floats again are no more comparable than before.
+  NodeSet feeds_float(graph);
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    if (!feeds_float[**node] && !IsFloating((*node)->output().dtype())) continue;
+    for (const Value input : (*node)->inputs()) feeds_float[*input.node] = true;
+  }
+
   std::vector<Probe> inner;
   NodeMap<const Node*> obstacle_before(graph);
   NodeMap<int> loop_depth(graph);
@@ -47,7 +54,9 @@ std::vector<Probe> FindProbes(const Graph& graph) {
       loop_depth[*node] = std::max(loop_depth[*node], loop_depth[*input.node]);
     }
     loop_depth[*node] += node->Is("Enter") ? 1 : node->Is("Exit") ? -1 : 0;
-    const bool is_obstacle = !runnable[*node] || (inexact[*node] && Ranks(*node));
+    const bool is_obstacle =
+        !runnable[*node] ||
+        (inexact[*node] && (Ranks(*node) || (node->IsAnyOf({"ArgMax", "ArgMin"}) && feeds_float[*node])));
     if (is_obstacle && obstacle_before[*node] == nullptr) obstacle_before[*node] = node;
     if (obstacle_before[*node] == nullptr) continue;
     const int ordinal = ++obstacles_of_op[node->op()];

@@ -52,12 +52,19 @@ TEST(RefinementTest, EqualizationKeepsTheFloatFunction) {
   EXPECT_GT(same.WorstDb(), 110);
 }
 
-TEST(RefinementTest, NarrowingIgnoresWhatHardSwishCannotSee) {
+TEST(RefinementTest, AnActivationLeavesItsTableOnlyIfThatRescuesTheResult) {
   Network n;
-  const Value mostly_negative =
-      n.Op("biased", "BiasAdd",
-           {n.Conv("first", n.x, n.Normal({3, 3, 3, 4}, 2)), n.Const(Tensor::Vector<float>({-200, 0, 0, 0}))});
-  EXPECT_GT(GainOf(Refinement::kNarrowRanges, n, n.Conv("y", n.HardSwish("swish", mostly_negative), 4)), 3);
+  Tensor expand = n.Normal({1, 1, 3, 4}), filter = n.Normal({3, 3, 4, 1});
+  ScaleSlice(expand, 1, 4, 0, 40);
+  ScaleSlice(filter, 1, 4, 0, 0.01f);
+  const Value y = n.Depthwise("y", n.HardSwish("swish", n.Conv("expand", n.x, expand)), filter);
+  EXPECT_LT(n.QuantizedDb(y), 20);
+  n.options.all_integer = false;
+  ASSERT_OK_AND_ASSIGN(const Quantized result, n.Quantize(y));
+  EXPECT_GT(result.report.verification.WorstDb(), 28);
+  EXPECT_THAT(result.report.layers,
+              testing::Each(testing::Field(&NodeReport::precision, NodeReport::Precision::kInteger)));
+  EXPECT_THAT(result.report.float_ops, testing::Not(testing::IsEmpty()));
 }
 
 TEST(RefinementTest, CompensatedRoundingUsesCorrelatedInputs) {

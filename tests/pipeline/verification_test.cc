@@ -47,6 +47,15 @@ TEST(VerificationTest, CoversAllThatLiesBeforeAnUnknownOp) {
   EXPECT_THAT(result.report.verification.WorstDb(), AllOf(testing::Gt(35), testing::Lt(60)));
 }
 
+TEST(VerificationTest, JudgesScoresAndNotClassNumbersTurnedIntoFloats) {
+  Network n;
+  const Value classes = n.Op("classes", "ArgMax", {n.Conv("scores", n.x, 40), n.Const(Tensor::Scalar<int32_t>(3))});
+  ASSERT_OK_AND_ASSIGN(const Quantized result,
+                       n.Quantize(n.Op("y", "Cast", {classes}, {{"SrcT", DType::kInt64}, {"DstT", DType::kFloat}})));
+  EXPECT_THAT(result.report.verification.comparisons,
+              ElementsAre(Unverified("y", "near ties"), Verified("input 0 of ArgMax #1")));
+}
+
 TEST(VerificationTest, DoesNotVouchForAResultThatIgnoresItsInput) {
   Network n;
   const Value faint = n.Conv("faint", n.x, n.Normal({1, 1, 3, 2}, 1e-5f));

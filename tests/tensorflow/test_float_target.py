@@ -82,6 +82,11 @@ def test_keras_application(quantize, tmp_path, name):
     assert "Rsqrt" not in converted.ops or name == "ConvNeXtTiny"
     expected = model(images, training=False).numpy()
     assert_matches(converted, *converted.inputs, images, converted.outputs, [expected])
+    # Deep networks with random weights amplify any noise, so this asks only for a graph that TensorFlow runs.
+    quantize("--in", tmp_path / "model", "--out", tmp_path / "int8.pb", "--all-integer", "--min-sqnr", 0)
+    (scores,) = run_graph(tmp_path / "int8.pb", *converted.inputs, images[:1], converted.outputs)
+    assert scores.shape == expected[:1].shape
+    assert np.isfinite(scores).all()
 
 
 def check_real_model(quantize, folder, cases, case):
