@@ -20,7 +20,10 @@ bool IsOnGrid(Value value) {
   return static_cast<bool>(value);
 }
 
-void Describe(const Placement& placement, Candidate& candidate) {
+void Describe(const Graph& graph, const Placement& placement, Candidate& candidate) {
+  for (const Node* node : graph.nodes()) {
+    if (IsIntegerLayer(*node)) candidate.layers.push_back(ReportOn(*node, Precision::kInteger));
+  }
   for (const Layer& layer : placement.layers) {
     candidate.layers.push_back(
         ReportOn(*layer.node, IsOnGrid(layer.input()) ? Precision::kInteger : Precision::kIntegerWithRunTimeRange));
@@ -39,7 +42,7 @@ absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& options
   if (target == Target::kFloat) return graph;
   const Placement placement = PlaceQuantizers(graph, options);
   RETURN_IF_ERROR(InsertFakeQuant(graph, placement, fit.plan).status());
-  if (description != nullptr) Describe(placement, *description);
+  if (description != nullptr) Describe(graph, placement, *description);
   PassContext context;
   if (target == Target::kEightbit) RETURN_IF_ERROR(RunPasses({&kLowerEightbit, 1}, graph, context).status());
   if (description != nullptr) description->declined = std::move(context.declined);

@@ -41,6 +41,18 @@ absl::Status KeepFloat(const Graph& graph, const std::string& pattern, Placement
   return InvalidArgument("--keep-float '%s' matches no node; `quantize inspect --graph` lists their names", pattern);
 }
 
+// The float stages inside our recipes would be taken for layers, and rounded a second time.
+absl::Status CheckNotLowered(const Graph& graph) {
+  for (const Node* node : graph.nodes()) {
+    const Node* reader = node->output().sole_reader();
+    if (IsIntegerLayer(*node) && (node->Is("DepthwiseConv2dNative") || (reader != nullptr && reader->Is("Cast")))) {
+      return InvalidArgument("it is eightbit already, as %s shows; convert the float model that it was made from",
+                             node->label());
+    }
+  }
+  return absl::OkStatus();
+}
+
 std::string Remedy(const std::vector<LayerHarm>& harm, const QuantizeOptions& options) {
   constexpr size_t kMostNamed = 5;
   std::string text;
@@ -76,6 +88,7 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   QuantizeOptions options = given;
   if (options.fit.weight_bits < 2 || options.fit.weight_bits > 8) return InvalidArgument("weights take 2 to 8 bits");
   ASSIGN_OR_RETURN(InferenceGraph reference, LoadReference(model, options));
+  RETURN_IF_ERROR(At(model.path.string(), CheckNotLowered(reference.graph)));
   ASSIGN_OR_RETURN(DataSplit data, OpenData(reference.graph, options));
   if (!data.note.empty()) reference.notes.push_back(data.note);
   const Verifier verifier(reference.graph, std::move(data.judging), options.fit.run);

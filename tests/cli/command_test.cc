@@ -127,6 +127,11 @@ TEST_F(CommandTest, RefusesFlagsThatDoNotFitTheModel) {
   EXPECT_THAT(Refusal("--in graph.pbtxt --calibration wrong.npy"), AllOf(HasSubstr("wrong.npy"), HasSubstr("5,7]")));
 }
 
+TEST_F(CommandTest, RefusesToQuantizeItsOwnResultAgain) {
+  ASSERT_EQ(Run("--in graph.pbtxt --out int8.pb"), 0);
+  EXPECT_THAT(Refusal("--in int8.pb"), HasSubstr("eightbit already"));
+}
+
 TEST_F(CommandTest, RefusesToOverwriteItsInput) {
   const std::string before = Read("graph.pbtxt");
   EXPECT_EQ(Run("--in graph.pbtxt --out ./graph.pbtxt"), 2);
