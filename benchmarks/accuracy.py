@@ -132,7 +132,7 @@ def print_ablation(results: Results, columns: list[str]) -> None:
 def report(tasks: Iterable[Task], command: Command, settings: list[str], ablate: bool) -> None:
     ablations = {name: [f"--without={name}"] for name in REFINEMENTS} if ablate else {}
     if ablate:
-        ablations["all seven"] = [f"--without={','.join(REFINEMENTS)}"]
+        ablations["all six"] = [f"--without={','.join(REFINEMENTS)}"]
     flags = {name: SETTINGS[name] for name in settings} | ablations
     results: Results = {}
     for task in tasks:
