@@ -73,8 +73,8 @@ absl::Status Bitcast(Call& call) {
   const DType dtype = call.type_attr("type");
   const auto from = static_cast<int64_t>(SizeOf(call.dtype(0)));
   const auto to = static_cast<int64_t>(SizeOf(dtype));
-  REQUIRE(to > 0 && (from > 0 || call.dtype(0) == DType::kUnknown), "it cannot reinterpret %s as %s",
-          ToString(call.dtype(0)), ToString(dtype));
+  REQUIRE(to > 0 && dtype != DType::kBool && (from > 0 || call.dtype(0) == DType::kUnknown),
+          "it cannot reinterpret %s as %s", ToString(call.dtype(0)), ToString(dtype));
   Shape shape = from == 0 ? Shape() : call.shape(0);
   if (from > to) shape = Concatenate(shape, {from / to});
   if (from < to && shape.has_rank()) {
