@@ -82,6 +82,8 @@ def test_rewrite_restore_train_save_export(quantize, shared, tmp_path, graph, tr
 def test_a_step_has_a_finite_loss_and_moves_every_range(
     quantize, shared, tmp_path, graph, initializer, train_op, loss, feeds
 ):
+    if graph.startswith("mobilenet_v3") and tf.GRAPH_DEF_VERSION < 175:
+        pytest.skip("the source graph was written by TensorFlow 2, and has attributes that this version rejects")
     quantize("qat", "--in", shared / "seeds" / graph, "--out", tmp_path / "qat")
     rewritten = models.read_graph(tmp_path / "qat/graph.pbtxt")
     with tf.Graph().as_default(), tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
