@@ -124,19 +124,9 @@ std::vector<const Node*> NodesWhere(const Graph& graph, NodePredicate predicate)
 }
 
 NodeSet ValueDescendants(const Graph& graph, const std::vector<const Node*>& roots) {
-  NodeSet reached(graph);
-  std::vector<const Node*> pending = roots;
-  while (!pending.empty()) {
-    const Node* node = pending.back();
-    pending.pop_back();
-    if (std::exchange(reached[*node], true)) continue;
-    for (const Use& use : node->uses()) {
-      if (!use.reader->IsAnyOf({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})) {
-        pending.push_back(use.reader);
-      }
-    }
-  }
-  return reached;
+  return Descendants(graph, roots, [](const Node& reader) {
+    return reader.IsAnyOf({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"});
+  });
 }
 
 NodeSet Ancestors(const Graph& graph, const std::vector<const Node*>& roots) {

@@ -50,13 +50,19 @@ std::vector<const Node*> AncestorsInOrder(const Graph& graph, const std::vector<
 }
 
 NodeSet Descendants(const Graph& graph, const std::vector<const Node*>& roots) {
+  return Descendants(graph, roots, [](const Node&) { return false; });
+}
+
+NodeSet Descendants(const Graph& graph, const std::vector<const Node*>& roots, NodePredicate ignores) {
   NodeSet reached(graph);
   std::vector<const Node*> pending = roots;
   while (!pending.empty()) {
     const Node* node = pending.back();
     pending.pop_back();
     if (std::exchange(reached[*node], true)) continue;
-    for (const Use& use : node->uses()) pending.push_back(use.reader);
+    for (const Use& use : node->uses()) {
+      if (!ignores(*use.reader)) pending.push_back(use.reader);
+    }
   }
   return reached;
 }

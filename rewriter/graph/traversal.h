@@ -43,8 +43,9 @@ std::vector<const Node*> AncestorsInOrder(const Graph& graph, const std::vector<
 std::vector<const Node*> AncestorsInOrder(const Graph& graph, const std::vector<const Node*>& roots,
                                           NodePredicate stop);
 
-// `roots` and all that data flows to from them.
+// `roots` and all that data flows to from them, leaving out the readers for which `ignores` holds.
 NodeSet Descendants(const Graph& graph, const std::vector<const Node*>& roots);
+NodeSet Descendants(const Graph& graph, const std::vector<const Node*>& roots, NodePredicate ignores);
 
 std::vector<const Node*> NodesOf(const std::vector<Value>& values);
 
