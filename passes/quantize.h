@@ -22,10 +22,18 @@ enum class Target {
 // Opens samples once the model's inputs are known.
 using DataSource = std::function<absl::StatusOr<std::unique_ptr<Dataset>>(const std::vector<DataInput>& inputs)>;
 
+// A pass of the caller's own. It is given what a PassFunction is given, and its result is checked in the same way.
+struct UserPass {
+  std::string name;
+  std::function<absl::StatusOr<bool>(Graph& graph, PassContext& context)> run;
+};
+
 struct QuantizeOptions {
   InferenceOptions inference;
   Target target = Target::kEightbit;
   Encoding encoding = Encoding::kBinary;
+  // Quantize() runs them in order on the simplified float graph; Transform() where its pipeline names them.
+  std::vector<UserPass> user_passes;
 
   // Without it, and where the graph has learned none, ranges are found at run time.
   DataSource calibration;

@@ -18,11 +18,17 @@ struct RunSettings {
   int threads = 0;
   // The kernels' instruction set; by default the best that the CPU has.
   std::string isa;
+  // Both callbacks are called on the thread that started the work.
   Progress progress;
+  // Asked between batches, layers and stages. Once true it must stay true, and the work fails with kCancelled.
+  std::function<bool()> should_stop;
 
   ExecutorOptions ForExecutor() const { return {.threads = threads, .isa = isa}; }
   void Report(absl::string_view task, int64_t done, int64_t total) const {
     if (progress) progress(task, done, total);
+  }
+  absl::Status CheckStop() const {
+    return should_stop && should_stop() ? absl::CancelledError("cancelled") : absl::OkStatus();
   }
 };
 

@@ -94,6 +94,10 @@ absl::Status CheckFit(const Node& variable, const TensorType& saved, absl::strin
 absl::StatusOr<Model> ReadModel(const fs::path& path) {
   ASSIGN_OR_RETURN(const fs::path file, FindGraphFile(path));
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(file));
+  return ParseModel(bytes, file);
+}
+
+absl::StatusOr<Model> ParseModel(absl::string_view bytes, const fs::path& file) {
   ASSIGN_OR_RETURN(MetaGraph parsed, At(file.string(), ParseMetaGraph(bytes)));
   Model model{file, parsed.container, std::move(parsed.graph), std::move(parsed.meta), {}, std::move(parsed.notes)};
   RETURN_IF_ERROR(At(file.string(), BindVariables(model)));

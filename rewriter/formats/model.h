@@ -35,6 +35,9 @@ struct Model {
 // Takes a GraphDef or MetaGraphDef file, or a SavedModel's folder or saved_model.pb. The content decides which it is.
 absl::StatusOr<Model> ReadModel(const std::filesystem::path& path);
 
+// The same for the content of such a file. `path` names the model in messages, and a checkpoint is sought beside it.
+absl::StatusOr<Model> ParseModel(absl::string_view bytes, const std::filesystem::path& path = "<memory>");
+
 // Where `checkpoint` keeps a Variable, VariableV2 or VarHandleOp node of the model's graph: where a saver restores it
 // from, else under its own name. NotFound if it is in neither place; another error if it has another type or shape.
 absl::StatusOr<VariableSource> LocateVariable(const Model& model, const Checkpoint& checkpoint, const Node& variable);
