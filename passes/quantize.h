@@ -52,6 +52,10 @@ struct QuantizeOptions {
   double max_top1_loss = 1;
   // Forbids the guard to keep harmful layers in float.
   bool all_integer = false;
+
+  // If set, Quantize() measures every layer and passes the report here as JSON, also when verification fails. The
+  // result's bytes do not depend on it. See passes/report.h.
+  std::function<absl::Status(const std::string& json)> report;
 };
 
 struct Quantized {
