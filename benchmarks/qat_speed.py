@@ -36,7 +36,7 @@ def training_step(folder: pathlib.Path) -> Callable[[], object]:
 
 def time_steps(binary: str, model: pathlib.Path, work: pathlib.Path) -> None:
     rewrite(binary, model / "graph.pbtxt", work / "per channel")
-    rewrite(binary, model / "graph.pbtxt", work / "per tensor", "--per-tensor-weights")
+    rewrite(binary, model / "graph.pbtxt", work / "per tensor", "--target=classic")
     steps = {
         "float": training_step(model),
         **{name: training_step(work / name) for name in ("per channel", "per tensor")},

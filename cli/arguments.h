@@ -13,6 +13,7 @@ namespace quantize::cli {
 struct Arguments {
   std::string in;
   std::string out;
+  std::optional<Target> target;
   QuantizeOptions options;
   // Only what `options` has no field for.
   QatOptions qat;

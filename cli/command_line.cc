@@ -33,8 +33,8 @@ bool ParseNumbers(const std::string& text, absl::string_view separators, std::ve
   return true;
 }
 
-template <class T>
-CLI::Option* AddChoice(CLI::App& app, const std::string& flag, T& choice, const std::map<std::string, T>& names,
+template <class T, class Choice = T>
+CLI::Option* AddChoice(CLI::App& app, const std::string& flag, Choice& choice, const std::map<std::string, T>& names,
                        const std::string& help) {
   const auto take = [&choice, names](const std::string& name) { choice = names.at(name); };
   return app.add_option_function<std::string>(flag, take, help)->check(CLI::IsMember(names));
@@ -104,13 +104,12 @@ void AddFitFlags(CLI::App& app, Arguments& arguments) {
   AddChoice(app, "--effort", fit.effort,
             {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
             "How hard to work on accuracy");
-  AddChoice<std::optional<RangeMethod>>(
-      app, "--range-method", fit.range_method,
-      {{"minmax", RangeMethod::kMinMax},
-       {"mse", RangeMethod::kMse},
-       {"percentile", RangeMethod::kPercentile},
-       {"entropy", RangeMethod::kEntropy}},
-      "How samples become ranges; by default, whichever of minmax and mse verifies better");
+  AddChoice<RangeMethod>(app, "--range-method", fit.range_method,
+                         {{"minmax", RangeMethod::kMinMax},
+                          {"mse", RangeMethod::kMse},
+                          {"percentile", RangeMethod::kPercentile},
+                          {"entropy", RangeMethod::kEntropy}},
+                         "How samples become ranges; by default, whichever of minmax and mse verifies better");
   const auto leave_out = [&fit](const Strings& names) {
     for (const std::string& name : names) fit.without.insert(RefinementNames().at(name));
   };
@@ -139,10 +138,11 @@ void AddVerificationFlags(CLI::App& app, Arguments& arguments, const std::string
 
 void AddConvertFlags(CLI::App& app, Arguments& arguments) {
   QuantizeOptions& options = arguments.options;
-  app.add_option("--out", arguments.out, "The graph to write: .pb, or .pbtxt for text")->type_name("FILE");
-  AddChoice(app, "--target", options.target,
-            {{"eightbit", Target::kEightbit}, {"fake-quant", Target::kFakeQuant}, {"float", Target::kFloat}},
-            "The stage to write; eightbit by default");
+  app.add_option("--out", arguments.out, "The file to write: .pb, .pbtxt, .tflite or .onnx")->type_name("FILE");
+  AddChoice(app, "--target", arguments.target, TargetNames(), "What to write; by default, by the extension of --out");
+  app.add_flag("--integer-io", options.write.integer_io, "tflite, onnx: take and give codes instead of floats");
+  app.add_flag("--signed-weights", options.write.signed_weights,
+               "onnx: int8 weights, for x86 CPUs with VNNI and for ARM");
   app.add_flag("-v,--verbose", arguments.verbose, "List every layer, and what each pass declined");
   AddModelFlags(app, arguments);
   AddFitFlags(app, arguments);
@@ -161,7 +161,11 @@ void AddQatFlags(CLI::App& app, Arguments& arguments) {
   app.option_defaults()->group("Training");
   app.add_option("--calibration", arguments.calibration, "Samples that the ranges start from")->type_name("DATA");
   app.add_option("--weight-bits", qat.weight_bits, "8 by default")->check(CLI::Range(2, 8));
-  app.add_flag("--per-tensor-weights", qat.per_tensor_weights, "One range per layer, with BatchNorm folded in");
+  std::map<std::string, Target> targets = TargetNames();
+  std::erase_if(targets, [](const auto& target) {
+    return target.second == Target::kFakeQuant || target.second == Target::kFloat;
+  });
+  AddChoice(app, "--target", qat.target, targets, "What the model will be exported to; eightbit by default");
   app.add_option("--quant-delay", qat.quant_delay, "Train in float for this many steps first")->type_name("STEPS");
   app.add_option_function<int64_t>(
          "--freeze-bn-delay", [&qat](int64_t steps) { qat.freeze_bn_delay = steps; },

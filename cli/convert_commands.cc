@@ -1,5 +1,3 @@
-#include <filesystem>
-
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/summary.h"
@@ -11,11 +9,11 @@ namespace quantize::cli {
 absl::Status ConvertCommand(const Arguments& arguments) {
   RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
   if (!arguments.save_ranges.empty()) RETURN_IF_ERROR(CheckOutput("--save-ranges", arguments.save_ranges, arguments));
-  const std::filesystem::path extension = std::filesystem::path(arguments.out).extension();
-  if (extension == ".tflite" || extension == ".onnx") {
-    return InvalidArgument("%s: only TensorFlow graphs can be written; name the output .pb or .pbtxt", arguments.out);
-  }
   ASSIGN_OR_RETURN(const QuantizeOptions options, LoadOptions(arguments));
+  if (const Target named = TargetFor(arguments.out); named != Target::kEightbit && named != options.target) {
+    return InvalidArgument("%s: --target %s writes another format; leave it out or rename the output", arguments.out,
+                           TraitsOf(options.target).name);
+  }
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
   ASSIGN_OR_RETURN(const Quantized result, Quantize(model, options));
   if (!arguments.save_ranges.empty()) RETURN_IF_ERROR(WriteFile(arguments.save_ranges, SerializeRanges(result.ranges)));

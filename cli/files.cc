@@ -16,7 +16,8 @@ DataSource DataAt(const std::string& path, const Arguments& arguments) {
 
 absl::StatusOr<QuantizeOptions> LoadOptions(const Arguments& arguments) {
   QuantizeOptions options = arguments.options;
-  options.encoding = EncodingFor(arguments.out);
+  options.target = arguments.target.value_or(TargetFor(arguments.out));
+  options.write.encoding = EncodingFor(arguments.out);
   options.calibration = DataAt(arguments.calibration, arguments);
   options.validation = DataAt(arguments.data, arguments);
   if (!arguments.labels.empty()) {

@@ -8,16 +8,9 @@
 #include "passes/inference/to_inference.h"
 #include "passes/pipeline/report.h"
 #include "passes/quantize/fit.h"
+#include "passes/targets/write_options.h"
 
 namespace quantize {
-
-enum class Target {
-  kEightbit,
-  // The float graph with FakeQuant nodes that eightbit is made from.
-  kFakeQuant,
-  // The frozen and simplified graph.
-  kFloat,
-};
 
 // Opens samples once the model's inputs are known.
 using DataSource = std::function<absl::StatusOr<std::unique_ptr<Dataset>>(const std::vector<DataInput>& inputs)>;
@@ -31,7 +24,7 @@ struct UserPass {
 struct QuantizeOptions {
   InferenceOptions inference;
   Target target = Target::kEightbit;
-  Encoding encoding = Encoding::kBinary;
+  WriteOptions write;
   // Quantize() runs them in order on the simplified float graph; Transform() where its pipeline names them.
   std::vector<UserPass> user_passes;
 
@@ -59,7 +52,7 @@ struct QuantizeOptions {
 };
 
 struct Quantized {
-  // A GraphDef.
+  // A file of the target's format.
   std::string bytes;
   Report report;
   ActivationRanges ranges;

@@ -1,5 +1,6 @@
 #include "passes/pipeline/candidate.h"
 
+#include "absl/strings/str_join.h"
 #include "passes/lower/lower_eightbit.h"
 #include "passes/portable/portable.h"
 #include "passes/samples/workload.h"
@@ -34,6 +35,27 @@ void Describe(const Graph& graph, const Placement& placement, Candidate& candida
     candidate.float_ops.push_back(ReportOn(*node, Precision::kFloat, reason));
 }
 
+absl::StatusOr<std::string> WriteTarget(Graph& graph, Target /*target*/, const WriteOptions& write,
+                                        PassContext& context) {
+  RETURN_IF_ERROR(MakePortable(graph, context));
+  return SerializeGraph(graph, write.encoding);
+}
+
+absl::Status CheckFixedRanges(const Placement& placement, const QuantizationPlan& plan, Target target) {
+  constexpr size_t kMostNamed = 3;
+  std::vector<std::string> missing;
+  for (const Site& site : placement.sites) {
+    if (!FindRange(site.value, plan.ranges)) missing.push_back(site.value.name());
+  }
+  const size_t count = missing.size();
+  if (count == 0) return absl::OkStatus();
+  missing.resize(std::min(count, kMostNamed));
+  return InvalidArgument(
+      "%s needs fixed ranges, and has none for '%s'%s; give --calibration with real samples, or else --input-range",
+      TraitsOf(target).name, absl::StrJoin(missing, "', '"),
+      count > kMostNamed ? absl::StrFormat(" and %d more values", count - kMostNamed) : "");
+}
+
 }  // namespace
 
 absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& options, Target target,
@@ -41,6 +63,7 @@ absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& options
   Graph graph = fit.graph.Clone();
   if (target == Target::kFloat) return graph;
   const Placement placement = PlaceQuantizers(graph, options);
+  if (TraitsOf(target).needs_fixed_ranges) RETURN_IF_ERROR(CheckFixedRanges(placement, fit.plan, target));
   RETURN_IF_ERROR(InsertFakeQuant(graph, placement, fit.plan).status());
   if (description != nullptr) Describe(graph, placement, *description);
   PassContext context;
@@ -50,12 +73,11 @@ absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& options
 }
 
 absl::StatusOr<Candidate> BuildCandidate(const Fit& fit, const PlacementOptions& placement, Target target,
-                                         Encoding encoding) {
+                                         const WriteOptions& write) {
   Candidate candidate;
   ASSIGN_OR_RETURN(Graph graph, BuildGraph(fit, placement, target, &candidate));
   PassContext context{.declined = std::move(candidate.declined)};
-  RETURN_IF_ERROR(MakePortable(graph, context));
-  ASSIGN_OR_RETURN(candidate.bytes, SerializeGraph(graph, encoding));
+  ASSIGN_OR_RETURN(candidate.bytes, WriteTarget(graph, target, write, context));
   candidate.inputs = DescribeInputs(graph);
   candidate.outputs = DescribeOutputs(graph);
   candidate.declined = std::move(context.declined);

@@ -20,7 +20,7 @@ absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& placeme
                                  Candidate* description = nullptr);
 
 absl::StatusOr<Candidate> BuildCandidate(const Fit& fit, const PlacementOptions& placement, Target target,
-                                         Encoding encoding);
+                                         const WriteOptions& write);
 
 // Parses the bytes again, so that what is verified is what is written.
 absl::StatusOr<Graph> ReadBack(const Candidate& candidate);

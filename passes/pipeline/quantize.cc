@@ -86,6 +86,13 @@ absl::Status Judge(const Verification& verification, const QuantizeOptions& opti
 
 absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& given) {
   QuantizeOptions options = given;
+  options.fit.placement.target = options.target;
+  if (options.write.integer_io && options.target != Target::kTflite && options.target != Target::kOnnx) {
+    return InvalidArgument("--integer-io is for the targets tflite and onnx");
+  }
+  if (options.write.signed_weights && options.target != Target::kOnnx) {
+    return InvalidArgument("--signed-weights is for the target onnx");
+  }
   if (options.fit.weight_bits < 2 || options.fit.weight_bits > 8) return InvalidArgument("weights take 2 to 8 bits");
   ASSIGN_OR_RETURN(InferenceGraph reference, LoadReference(model, options));
   RETURN_IF_ERROR(At(model.path.string(), CheckNotLowered(reference.graph)));

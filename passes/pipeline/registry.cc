@@ -142,8 +142,8 @@ absl::StatusOr<Quantized> Transform(const Model& model, const Pipeline& pipeline
   RETURN_IF_ERROR(At(model.path.string(), RunPipeline(rest, graph, context, {calibration.get(), options.fit})));
   result.report.declined = std::move(context.declined);
   ASSIGN_OR_RETURN(result.bytes, is_whole && model.container == Container::kMetaGraphDef
-                                     ? SerializeMetaGraph(graph, model.meta, options.encoding)
-                                     : SerializeGraph(graph, options.encoding));
+                                     ? SerializeMetaGraph(graph, model.meta, options.write.encoding)
+                                     : SerializeGraph(graph, options.write.encoding));
   return result;
 }
 

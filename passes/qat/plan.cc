@@ -49,7 +49,11 @@ const Node* SourceOfWeights(Value weights) {
 class Planner {
  public:
   Planner(const Graph& training, InferenceGraph exported, const QatOptions& options)
-      : training_(training), options_(options), scopes_(training), plan_{std::move(exported)} {}
+      : training_(training),
+        options_(options),
+        scopes_(training),
+        placement_options_{.target = options.target},
+        plan_{std::move(exported)} {}
 
   absl::StatusOr<Plan> Make() && {
     FillWithOrdinaryValues(plan_.inference.graph, training_);

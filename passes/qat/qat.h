@@ -17,8 +17,8 @@ struct QatOptions {
 
   // From 2 to 8.
   int weight_bits = 8;
-  // One asymmetric range for all the weights of a layer, with its BatchNorm folded in, instead of one per channel.
-  bool per_tensor_weights = false;
+  // What the trained model will be exported to.
+  Target target = Target::kEightbit;
   // Both count training steps from the rewrite on. Until the first, the graph computes in float and learns ranges.
   int64_t quant_delay = 0;
   // From this step on, BatchNorm normalizes with its moving statistics and leaves them alone.

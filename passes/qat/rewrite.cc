@@ -77,7 +77,7 @@ class Rewriter {
       ASSIGN_OR_RETURN(const std::vector<Use> uses, UsesToRound(site.weights, {site.reader}));
       Builder builder(graph_, *site.layer, "weights_quant");
       Connect(builder, uses, site.weights,
-              options_.per_tensor_weights
+              TraitsOf(options_.target).per_tensor_weights
                   ? RoundPerTensor(builder, site, BuildFoldedScale(builder, site, from_data), options_.weight_bits)
                   : RoundPerChannel(builder, site, options_.weight_bits));
       ++result_.weight_quantizers;

@@ -53,8 +53,16 @@ absl::Status Pin(const Placement& placement, const ActivationRanges& pinned, Act
   return absl::OkStatus();
 }
 
-// The operands that only a concatenation reads take its range, unless theirs is pinned.
+// Sites that share a grid take the union of their ranges, unless theirs is pinned.
 void ShareRanges(const Placement& placement, const ActivationRanges& pinned, ActivationRanges& ranges) {
+  for (const Site& site : placement.sites) {
+    const Site& owner = placement.sites[site.range_owner];
+    const auto own = ranges.find(site.value.name());
+    const auto owners = ranges.find(owner.value.name());
+    if (own == ranges.end() || owners == ranges.end() || pinned.contains(owners->first)) continue;
+    Range& shared = owners->second.whole;
+    shared = shared.Union(own->second.whole);
+  }
   for (const Site& site : placement.sites) {
     const auto own = ranges.find(site.value.name());
     const auto owners = ranges.find(placement.sites[site.range_owner].value.name());

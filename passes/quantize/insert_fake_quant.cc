@@ -65,14 +65,6 @@ absl::Status QuantizeEmbedding(Graph& graph, const Node& gather, const Weights& 
   return ApplyPatch(graph, std::move(patch));
 }
 
-// A site moves behind a selection when the layer before it is kept in float; the range still holds there.
-std::optional<Range> FindRange(Value value, const Ranges& ranges) {
-  for (; value; value = SelectedFrom(*value.node)) {
-    if (const auto found = ranges.find(value.name()); found != ranges.end()) return found->second;
-  }
-  return std::nullopt;
-}
-
 absl::Status QuantizeSite(Graph& graph, const Site& site, Range observed) {
   const Range range = RangeOnGrid(observed);
   Patch patch(*site.value.node);
@@ -88,6 +80,13 @@ absl::Status QuantizeSite(Graph& graph, const Site& site, Range observed) {
 }
 
 }  // namespace
+
+std::optional<Range> FindRange(Value value, const Ranges& ranges) {
+  for (; value; value = SelectedFrom(*value.node)) {
+    if (const auto found = ranges.find(value.name()); found != ranges.end()) return found->second;
+  }
+  return std::nullopt;
+}
 
 std::vector<float> ColumnPeaks(const Tensor& weights, int64_t columns) {
   std::vector<float> peaks(columns, kSmallestPeak);

@@ -23,6 +23,9 @@ struct QuantizationPlan {
   std::map<std::string, FittedWeights> weights;
 };
 
+// Looks behind selections too: a site moves behind one when the layer before it is kept in float.
+std::optional<Range> FindRange(Value value, const Ranges& ranges);
+
 // The largest magnitude in each column of a matrix, and never 0.
 std::vector<float> ColumnPeaks(const Tensor& weights, int64_t columns);
 

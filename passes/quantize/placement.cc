@@ -29,7 +29,12 @@ std::vector<const Node*> LayerNodes(const Placement& placement) {
 class Placer {
  public:
   Placer(const Graph& graph, const PlacementOptions& options)
-      : graph_(graph), options_(options), order_(TopologicalOrder(graph)), is_layer_(graph), is_integer_(graph) {}
+      : graph_(graph),
+        options_(options),
+        target_(TraitsOf(options.target)),
+        order_(TopologicalOrder(graph)),
+        is_layer_(graph),
+        is_integer_(graph) {}
 
   Placement Place() && {
     FindLayers();
@@ -37,6 +42,7 @@ class Placer {
     for (const Layer& layer : placement_.layers) {
       is_integer_[*layer.node] = is_integer_[*layer.output().node] = true;
       pending_.push_back(layer.input());
+      if (target_.rounds_every_result) RoundResult(layer);
     }
     while (!pending_.empty()) {
       const Value value = pending_.back();
@@ -44,7 +50,7 @@ class Placer {
       Require(value);
     }
     ListSites();
-    ShareConcatRanges();
+    ShareGrids();
     ListFloatOps();
     return std::move(placement_);
   }
@@ -76,7 +82,7 @@ class Placer {
     if (computation.kind == Kind::kLayer) return is_layer_[*computation.nodes.front()];
     const auto is_kept = [&](const Node* node) { return KeptFloat(*node) != nullptr; };
     const auto is_quantizable = [&](Value operand) { return quantizable_.contains(operand); };
-    return computation.kind != Kind::kFloat &&
+    return computation.kind != Kind::kFloat && target_.has_integer_form(computation) &&
            std::none_of(computation.nodes.begin(), computation.nodes.end(), is_kept) &&
            std::all_of(computation.operands.begin(), computation.operands.end(), is_quantizable);
   }
@@ -101,6 +107,18 @@ class Placer {
     }
   }
 
+  // After the clamps that the layer can apply itself, unless a learned quantizer stands there.
+  void RoundResult(const Layer& layer) {
+    Value result = layer.output();
+    while (const Node* reader = result.sole_reader()) {
+      if (IsActivationQuantizer(*reader)) return;
+      const auto next = producers_.find(reader->output());
+      if (next == producers_.end() || next->second.kind != Kind::kLayer || next->second.core != layer.output()) break;
+      result = reader->output();
+    }
+    pending_.push_back(result);
+  }
+
   // Backward: `value` must lie on a grid.
   void Require(Value value) {
     if (!required_.insert(value).second || IsActivationQuantizer(*value.node)) return;
@@ -108,7 +126,8 @@ class Placer {
     if (found == producers_.end()) return;
     const Computation& producer = found->second;
     for (const Node* node : producer.nodes) is_integer_[*node] = true;
-    const int accumulated = producer.kind == Kind::kAdd ? AccumulatedOperand(producer) : -1;
+    const int accumulated =
+        producer.kind == Kind::kAdd && !target_.rounds_every_result ? AccumulatedOperand(producer) : -1;
     for (size_t i = 0; i < producer.operands.size(); ++i) {
       if (static_cast<int>(i) != accumulated) pending_.push_back(producer.operands[i]);
     }
@@ -132,16 +151,26 @@ class Placer {
   }
 
   // An operand that is written on the concatenation's grid is rounded once instead of twice, and needs no copy.
-  void ShareConcatRanges() {
-    for (auto site = placement_.sites.rbegin(); site != placement_.sites.rend(); ++site) {
-      if (site->producer.kind != Kind::kConcat || !site->producer.is_bare()) continue;
-      for (const Value operand : site->producer.operands) {
+  void ShareGrids() {
+    std::vector<Site>& sites = placement_.sites;
+    const auto owner_of = [&](int site) {
+      while (sites[site].range_owner != site)
+        site = sites[site].range_owner = sites[sites[site].range_owner].range_owner;
+      return site;
+    };
+    for (int i = 0; i < static_cast<int>(sites.size()); ++i) {
+      const Computation& producer = sites[i].producer;
+      const bool is_concat = producer.kind == Kind::kConcat;
+      const bool must = is_concat ? target_.concat_keeps_grid
+                                  : producer.kind == Kind::kAveragePool && target_.average_pool_keeps_grid;
+      for (Value operand : producer.operands) {
+        const bool pays = is_concat && producer.is_bare() && operand.sole_reader() != nullptr;
+        while (must && operand && !site_index_.contains(operand)) operand = SelectedFrom(*operand.node);
         const auto found = site_index_.find(operand);
-        if (found != site_index_.end() && operand.sole_reader() != nullptr) {
-          placement_.sites[found->second].range_owner = site->range_owner;
-        }
+        if ((must || pays) && found != site_index_.end()) sites[owner_of(found->second)].range_owner = i;
       }
     }
+    for (int i = 0; i < static_cast<int>(sites.size()); ++i) sites[i].range_owner = owner_of(i);
   }
 
   void ListFloatOps() {
@@ -159,7 +188,8 @@ class Placer {
         continue;
       }
       const std::string* kept = KeptFloat(*node);
-      const bool has_form = Describe(node->output()).kind != Kind::kFloat;
+      const Computation computation = Describe(node->output());
+      const bool has_form = computation.kind != Kind::kFloat && target_.has_integer_form(computation);
       placement_.float_ops.push_back({node, kept != nullptr ? *kept
                                             : has_form      ? "it is next to a float op"
                                                             : "it has no integer form"});
@@ -168,6 +198,7 @@ class Placer {
 
   const Graph& graph_;
   const PlacementOptions& options_;
+  const TargetTraits& target_;
   const std::vector<const Node*> order_;
   NodeSet is_layer_;
   NodeSet is_integer_;

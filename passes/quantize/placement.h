@@ -6,6 +6,7 @@
 
 #include "passes/quantize/computation.h"
 #include "passes/quantize/layer.h"
+#include "passes/quantize/target.h"
 #include "rewriter/graph/traversal.h"
 
 namespace quantize {
@@ -13,6 +14,7 @@ namespace quantize {
 struct PlacementOptions {
   // Nodes that stay in float, by name, with the reason.
   std::map<std::string, std::string> keep_float;
+  Target target = Target::kEightbit;
 };
 
 // A value that needs an activation quantizer and has no learned one.
@@ -23,7 +25,7 @@ struct Site {
   // The inputs that read the quantized value, if it comes from float; the others keep the exact one. All readers of an
   // integer result read the quantized value.
   std::vector<Use> integer_uses;
-  // The index of the site whose range this one takes: its own, or that of a concatenation which alone reads it.
+  // The index of the site whose range this one takes: its own, or the last of those that share a grid with it.
   int range_owner = 0;
 
   bool is_from_float() const { return producer.kind == Computation::Kind::kFloat; }

@@ -12,7 +12,7 @@ import qat_models as models
 import tensorflow.compat.v1 as tf
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-PER_TENSOR = "--per-tensor-weights"
+PER_TENSOR = "--target=classic"
 
 
 @pytest.fixture
