@@ -8,11 +8,9 @@
 
 #include "passes/pass.h"
 #include "rewriter/formats/model.h"
+#include "rewriter/formats/output_marks.h"
 
 namespace quantize {
-
-// On a file that this library wrote, marks the nodes that are outputs. Ints: position, port, position, port...
-inline constexpr char kGraphOutputAttr[] = "_graph_output";
 
 // Gives one batch of data for the inputs of a graph, in their order.
 using BatchSource = std::function<absl::StatusOr<std::vector<Tensor>>(const Graph& graph)>;

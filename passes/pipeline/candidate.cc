@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "passes/lower/lower_eightbit.h"
+#include "passes/pipeline/executable.h"
 #include "passes/portable/portable.h"
 #include "passes/samples/workload.h"
 #include "rewriter/graph/verifier.h"
@@ -88,7 +89,12 @@ absl::StatusOr<Candidate> BuildCandidate(const Fit& fit, const PlacementOptions&
 }
 
 absl::StatusOr<Graph> ReadBack(const Candidate& candidate) {
-  ASSIGN_OR_RETURN(Graph graph, ParseGraph(candidate.bytes));
+  ASSIGN_OR_RETURN(MetaGraph parsed, ParseMetaGraph(candidate.bytes));
+  Graph graph = std::move(parsed.graph);
+  if (IsImported(parsed.container)) {
+    RETURN_IF_ERROR(LowerImported(graph));
+    return graph;
+  }
   std::vector<const Node*> inputs;
   for (const TensorReport& input : candidate.inputs) {
     ASSIGN_OR_RETURN(const Value value, graph.FindValue(input.name));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "passes/pipeline/executable.h"
 #include "passes/samples/synthetic.h"
 #include "quant_kernels/dispatch.h"
 #include "quant_kernels/peak.h"
@@ -63,7 +64,7 @@ absl::StatusOr<std::vector<StepProfile>> ProfileSteps(Executor& executor, const 
 }  // namespace
 
 absl::StatusOr<NamedTensors> RunModel(const Model& model, const DataSource& data, const ExecuteOptions& options) {
-  ASSIGN_OR_RETURN(const InferenceGraph inference, ToInference(model, options.inference));
+  ASSIGN_OR_RETURN(const InferenceGraph inference, ToExecutable(model, options.inference));
   const Graph& graph = inference.graph;
   ASSIGN_OR_RETURN(const std::unique_ptr<Executor> executor, CreateExecutor(model, graph, options));
   BatchResults results;
@@ -88,7 +89,7 @@ absl::StatusOr<NamedTensors> RunModel(const Model& model, const DataSource& data
 }
 
 absl::StatusOr<BenchResult> BenchModel(const Model& model, const BenchOptions& options) {
-  ASSIGN_OR_RETURN(const InferenceGraph inference, ToInference(model, options.execute.inference));
+  ASSIGN_OR_RETURN(const InferenceGraph inference, ToExecutable(model, options.execute.inference));
   const Graph& graph = inference.graph;
   ASSIGN_OR_RETURN(const std::unique_ptr<Executor> executor, CreateExecutor(model, graph, options.execute));
   ASSIGN_OR_RETURN(const std::unique_ptr<Dataset> samples, SyntheticDataset(graph, options.batch));

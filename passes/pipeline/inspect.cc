@@ -1,5 +1,6 @@
 #include "passes/inspect.h"
 
+#include "passes/pipeline/executable.h"
 #include "passes/quantize/placement.h"
 #include "passes/samples/workload.h"
 #include "rewriter/graph/printer.h"
@@ -17,6 +18,10 @@ const char* FormatName(Container container) {
       return "MetaGraphDef";
     case Container::kSavedModel:
       return "SavedModel";
+    case Container::kTflite:
+      return "TensorFlow Lite model";
+    case Container::kOnnx:
+      return "ONNX model";
   }
   return "";
 }
@@ -50,7 +55,8 @@ absl::StatusOr<Inspection> Inspect(const Model& model, const InferenceOptions& o
     ++inspection.ops[node->op()];
     inspection.variables += node->IsAnyOf({"Variable", "VariableV2", "VarHandleOp"}) ? 1 : 0;
   }
-  absl::StatusOr<InferenceGraph> inference = ToInferenceWithoutWeights(model, options);
+  absl::StatusOr<InferenceGraph> inference =
+      IsImported(model.container) ? ToExecutable(model, options) : ToInferenceWithoutWeights(model, options);
   if (inference.ok()) {
     inspection.notes = std::move(inference->notes);
     CountInference(inference->graph, inspection);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "passes/pipeline/data_split.h"
+#include "passes/pipeline/executable.h"
 #include "passes/pipeline/search.h"
 #include "passes/quantize/ranges_without_data.h"
 #include "passes/samples/synthetic.h"
@@ -145,9 +146,9 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
 
 absl::StatusOr<Verification> Verify(const Model& reference, const Model& candidate, const QuantizeOptions& options) {
   InferenceOptions inference = options.inference;
-  ASSIGN_OR_RETURN(const InferenceGraph against, ToInference(candidate, {.inputs = inference.inputs,
-                                                                         .outputs = inference.outputs,
-                                                                         .input_shapes = inference.input_shapes}));
+  ASSIGN_OR_RETURN(const InferenceGraph against, ToExecutable(candidate, {.inputs = inference.inputs,
+                                                                          .outputs = inference.outputs,
+                                                                          .input_shapes = inference.input_shapes}));
   const bool discovers = inference.inputs.empty() && inference.outputs.empty();
   const auto names_of = [](const std::vector<Endpoint>& endpoints) {
     std::vector<std::string> names;

@@ -1,1 +1,1 @@
-quantize_add_library(quantize_portable PUBLIC quantize_pass PRIVATE quantize_simplify)
+quantize_add_library(quantize_portable PUBLIC quantize_pass PRIVATE quantize_formats quantize_simplify)

@@ -14,7 +14,10 @@ enum class Encoding { kBinary, kText };
 // Text for ".pbtxt" and ".txt", else binary.
 Encoding EncodingFor(const std::filesystem::path& path);
 
-enum class Container { kGraphDef, kMetaGraphDef, kSavedModel };
+enum class Container { kGraphDef, kMetaGraphDef, kSavedModel, kTflite, kOnnx };
+
+// Another runtime's format, which is read as TensorFlow ops with FakeQuant nodes on the file's grids.
+inline bool IsImported(Container container) { return container == Container::kTflite || container == Container::kOnnx; }
 
 struct MetaGraph {
   Container container = Container::kGraphDef;
