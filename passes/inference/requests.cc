@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "rewriter/graph/suggestions.h"
 
 namespace quantize::inference {
 namespace {
@@ -84,6 +85,17 @@ absl::StatusOr<Requests> Requests::For(const Model& model, const InferenceOption
 std::string Requests::InputTensor(const std::string& name) const {
   const Signature::Entry* entry = FindEntry(signature_.inputs, name);
   return entry != nullptr ? entry->tensor_name : name;
+}
+
+absl::StatusOr<Value> Requests::FindValue(const Graph& graph, const std::string& name) const {
+  absl::StatusOr<Value> value = graph.FindValue(name);
+  if (value.ok()) return value;
+  std::vector<std::string> keys;
+  for (const Signature::Entry& entry : signature_.inputs) keys.push_back(entry.key);
+  for (const Signature::Entry& entry : signature_.outputs) keys.push_back(entry.key);
+  const std::string suggestion = DidYouMean(name, keys, "");
+  if (suggestion.empty()) return value;
+  return absl::NotFoundError(absl::StrFormat("the model has no node or signature key '%s'; %s", name, suggestion));
 }
 
 std::vector<Value> MarkedOutputs(const Graph& graph) {

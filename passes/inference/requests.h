@@ -17,6 +17,8 @@ class Requests {
   const std::vector<Endpoint>& outputs() const { return outputs_; }
   // The tensor that a key of the signature's inputs stands for; any other name is returned as it is.
   std::string InputTensor(const std::string& name) const;
+  // As Graph::FindValue(), but a failure suggests the signature's keys too.
+  absl::StatusOr<Value> FindValue(const Graph& graph, const std::string& name) const;
 
  private:
   Signature signature_;

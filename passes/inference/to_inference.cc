@@ -10,6 +10,7 @@
 #include "passes/inference/steps.h"
 #include "passes/inference/training_aids.h"
 #include "passes/inference/weights.h"
+#include "rewriter/graph/suggestions.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
 
@@ -93,7 +94,7 @@ class Converter {
   absl::Status ApplyRequests(const std::vector<Value>& declared) {
     std::vector<Output> outputs;
     for (const Endpoint& request : requests_.outputs()) {
-      ASSIGN_OR_RETURN(const Value value, At("--outputs", graph_.FindValue(request.source)));
+      ASSIGN_OR_RETURN(const Value value, At("--outputs", requests_.FindValue(graph_, request.source)));
       const size_t ports = value.node->output_types().size();
       if (value.port >= ports && (value.node->Is("NoOp") || (ports > 0 && TraitsOf(*value.node).known))) {
         return InvalidArgument("--outputs: %s has no output %d", value.node->label(), value.port);
@@ -105,7 +106,7 @@ class Converter {
     if (outputs_.empty()) SetOutputs(declared);
 
     for (const auto& [name, text] : options_.set_values) {
-      ASSIGN_OR_RETURN(const Value value, At("--set", graph_.FindValue(requests_.InputTensor(name))));
+      ASSIGN_OR_RETURN(const Value value, At("--set", requests_.FindValue(graph_, requests_.InputTensor(name))));
       if (IsVariable(*value.node)) ReadVariablesByValue(graph_);
       RETURN_IF_ERROR(At("--set " + name, SetValue(graph_, value, text)));
       pinned_[*value.node] = true;
@@ -115,7 +116,7 @@ class Converter {
 
   absl::Status CutRequestedInputs() {
     for (const Endpoint& request : requests_.inputs()) {
-      ASSIGN_OR_RETURN(const Value value, At("--inputs", graph_.FindValue(request.source)));
+      ASSIGN_OR_RETURN(const Value value, At("--inputs", requests_.FindValue(graph_, request.source)));
       // A signature may list a training switch among its inputs.
       const bool may_be_switch =
           value.node->Is("PlaceholderWithDefault") && value.shape().rank() <= 0 && options_.inputs.empty();
@@ -210,9 +211,10 @@ class Converter {
       };
       const auto input = std::find_if(inputs_.begin(), inputs_.end(), is_named);
       if (input == inputs_.end()) {
-        const auto list = [](std::string* out, const Endpoint& endpoint) { *out += endpoint.name; };
-        return InvalidArgument("--input-shape: '%s' is not an input; the inputs are %s", name,
-                               absl::StrJoin(inputs_, ", ", list));
+        std::vector<std::string> names;
+        for (const Endpoint& endpoint : inputs_) names.push_back(endpoint.name);
+        return InvalidArgument("--input-shape: '%s' is not an input; %s", name,
+                               DidYouMean(name, names, "the inputs are " + absl::StrJoin(names, ", ")));
       }
       RETURN_IF_ERROR(At("--input-shape " + name, SetInputShape(graph_, *graph_.Find(input->name), dims)));
     }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "passes/samples/workload.h"
+#include "rewriter/graph/suggestions.h"
 
 namespace quantize {
 namespace {
@@ -46,7 +47,8 @@ absl::Status CheckInputRanges(const std::vector<DataInput>& inputs, const Ranges
   for (const DataInput& input : inputs) names.push_back(input.name);
   for (const auto& [name, range] : ranges) {
     if (std::count(names.begin(), names.end(), name) == 0) {
-      return InvalidArgument("--input-range names '%s', but the inputs are: %s", name, absl::StrJoin(names, ", "));
+      return InvalidArgument("--input-range: '%s' is not an input; %s", name,
+                             DidYouMean(name, names, "the inputs are " + absl::StrJoin(names, ", ")));
     }
     if (!(range.min < range.max)) return InvalidArgument("the --input-range of '%s' needs min < max", name);
   }

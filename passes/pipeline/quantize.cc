@@ -10,6 +10,7 @@
 #include "passes/quantize/ranges_without_data.h"
 #include "passes/samples/synthetic.h"
 #include "passes/simplify/simplify.h"
+#include "rewriter/graph/suggestions.h"
 
 namespace quantize {
 namespace {
@@ -39,7 +40,8 @@ absl::Status KeepFloat(const Graph& graph, const std::string& pattern, Placement
     matched = true;
   }
   if (matched) return absl::OkStatus();
-  return InvalidArgument("--keep-float '%s' matches no node; `quantize inspect --graph` lists their names", pattern);
+  return InvalidArgument("--keep-float '%s' matches no node; %s", pattern,
+                         DidYouMean(pattern, NodeNames(graph), "`quantize inspect --graph` lists their names"));
 }
 
 // The float stages inside our recipes would be taken for layers, and rounded a second time.

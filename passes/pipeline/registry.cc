@@ -7,6 +7,7 @@
 #include "passes/lower/lower_eightbit.h"
 #include "passes/portable/portable.h"
 #include "passes/simplify/simplify.h"
+#include "rewriter/graph/suggestions.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
 
@@ -68,9 +69,11 @@ std::vector<Step> AllSteps() {
 absl::StatusOr<const Step*> FindStep(const std::vector<Step>& steps, const std::string& name) {
   const auto found =
       std::find_if(steps.begin(), steps.end(), [&](const Step& step) { return step.description.name == name; });
-  if (found == steps.end())
-    return InvalidArgument("there is no pass '%s'; `quantize transform --list` shows them", name);
-  return &*found;
+  if (found != steps.end()) return &*found;
+  std::vector<std::string> names;
+  for (const Step& step : steps) names.push_back(step.description.name);
+  return InvalidArgument("there is no pass '%s'; %s", name,
+                         DidYouMean(name, names, "`quantize transform --list` shows them"));
 }
 
 void AssumeInterface(Graph& graph) {

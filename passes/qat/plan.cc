@@ -10,6 +10,7 @@
 #include "passes/qat/towers.h"
 #include "passes/qat/training_graph.h"
 #include "passes/simplify/simplify.h"
+#include "rewriter/graph/suggestions.h"
 #include "rewriter/ops/ops.h"
 
 namespace quantize::qat {
@@ -75,7 +76,8 @@ class Planner {
       for (const std::string& glob : globs) {
         if (std::any_of(nodes.begin(), nodes.end(), [&](const Node* node) { return MatchesAny({glob}, *node); }))
           continue;
-        return InvalidArgument("'%s' matches no node of the model; `quantize inspect` lists its layers", glob);
+        return InvalidArgument("'%s' matches no node of the model; %s", glob,
+                               DidYouMean(glob, NodeNames(exported), "`quantize inspect` lists its layers"));
       }
     }
     for (const Node* node : nodes) {

@@ -8,6 +8,7 @@
 #include "passes/quantize/round_weights.h"
 #include "passes/samples/workload.h"
 #include "quant_kernels/thread_pool.h"
+#include "rewriter/graph/suggestions.h"
 
 namespace quantize {
 namespace {
@@ -45,8 +46,10 @@ absl::Status Pin(const Placement& placement, const ActivationRanges& pinned, Act
   for (const Site& site : placement.sites) sites[site.value.name()] = &site;
   for (const auto& [name, range] : pinned) {
     if (!sites.contains(name)) {
-      return InvalidArgument("a range is given for '%s', which gets no quantizer; --save-ranges lists those that do",
-                             name);
+      std::vector<std::string> names;
+      for (const auto& [site_name, site] : sites) names.push_back(site_name);
+      return InvalidArgument("a range is given for '%s', which gets no quantizer; %s", name,
+                             DidYouMean(name, names, "--save-ranges lists those that do"));
     }
     ranges[name] = range;
   }

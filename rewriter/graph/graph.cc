@@ -3,28 +3,10 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
+#include "rewriter/graph/suggestions.h"
 
 namespace quantize {
-namespace {
-
-std::string SuggestNames(const Graph& graph, absl::string_view name) {
-  constexpr size_t kMostSuggestions = 5;
-  const std::string leaf = absl::AsciiStrToLower(name.substr(name.rfind('/') + 1));
-  std::vector<std::string> similar;
-  for (const Node* node : graph.nodes()) {
-    if (absl::StrContains(absl::AsciiStrToLower(node->name()), leaf)) similar.push_back(node->name());
-  }
-  if (similar.empty()) return "`quantize inspect` shows the likely inputs and outputs";
-  std::stable_sort(similar.begin(), similar.end(), [](const auto& a, const auto& b) { return a.size() < b.size(); });
-  similar.resize(std::min(similar.size(), kMostSuggestions));
-  return "similar names: " + absl::StrJoin(similar, ", ");
-}
-
-}  // namespace
 
 struct Graph::NameIndex {
   absl::flat_hash_map<std::string, const Node*> nodes;
@@ -112,8 +94,9 @@ const Node* Graph::Find(absl::string_view name) const {
 absl::StatusOr<Value> Graph::FindValue(absl::string_view name) const {
   const auto [node_name, port] = SplitValueName(name);
   if (const Node* node = Find(node_name)) return node->output(port);
-  return absl::NotFoundError(
-      absl::StrFormat("the graph has no node named '%s'; %s", node_name, SuggestNames(*this, node_name)));
+  return absl::NotFoundError(absl::StrFormat(
+      "the graph has no node named '%s'; %s", node_name,
+      DidYouMean(node_name, NodeNames(*this), "`quantize inspect` shows the likely inputs and outputs")));
 }
 
 const Function* Graph::FindFunction(absl::string_view name) const {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <filesystem>
 #include <random>
 
+#include "passes/golden_matchers.h"
 #include "passes/registry.h"
 #include "rewriter/formats/files.h"
 #include "rewriter/graph/printer.h"
@@ -92,11 +92,7 @@ TEST_P(GoldenTest, RewritesAsRecorded) {
   for (const Remark& remark : context_.declined) {
     absl::StrAppend(&text, "# ", remark.pass, " declined ", remark.node, ": ", remark.reason, "\n");
   }
-  if (std::getenv("UPDATE_GOLDENS") != nullptr) {
-    ASSERT_OK(WriteFile(folder_ / "expected.txt", text));
-  }
-  ASSERT_OK_AND_ASSIGN(const std::string expected, ReadFile(folder_ / "expected.txt"));
-  EXPECT_EQ(text, expected);
+  EXPECT_THAT(Listing{text}, MatchesGolden(folder_ / "expected.txt", {.diff = {.strict = true}}));
 }
 
 TEST_P(GoldenTest, ComputesTheSame) {
