@@ -90,6 +90,7 @@ absl::Status Judge(const Verification& verification, const QuantizeOptions& opti
 absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& given) {
   QuantizeOptions options = given;
   options.fit.placement.target = options.target;
+  options.fit.placement.rounds_interface = options.write.integer_io;
   if (options.write.integer_io && options.target != Target::kTflite && options.target != Target::kOnnx) {
     return InvalidArgument("--integer-io is for the targets tflite and onnx");
   }

@@ -38,11 +38,13 @@ class Placer {
 
   Placement Place() && {
     FindLayers();
+    if (options_.rounds_interface) RoundInterface();
     FindIntegerResults();
     for (const Layer& layer : placement_.layers) {
       is_integer_[*layer.node] = is_integer_[*layer.output().node] = true;
       pending_.push_back(layer.input());
-      if (target_.rounds_every_result) RoundResult(layer);
+      const bool may_give_float = target_.dense_gives_float && layer.kind == Layer::Kind::kDense;
+      if (target_.rounds_every_result && !may_give_float) RoundResult(layer);
     }
     while (!pending_.empty()) {
       const Value value = pending_.back();
@@ -75,6 +77,19 @@ class Placer {
         is_layer_[*node] = true;
         quantizable_.insert(layer->input());
       }
+    }
+  }
+
+  void RoundInterface() {
+    std::vector<Value> values = graph_.output_values();
+    for (const Node* input : graph_.inputs()) {
+      if (InputQuantizer(input->output()) == nullptr) values.push_back(input->output());
+    }
+    for (const Value value : values) {
+      if (value.dtype() != DType::kFloat || value.constant() != nullptr) continue;
+      interface_.insert(value);
+      quantizable_.insert(value);
+      pending_.push_back(value);
     }
   }
 
@@ -141,6 +156,7 @@ class Placer {
         Site site{.value = value, .range_owner = static_cast<int>(placement_.sites.size())};
         if (const auto found = producers_.find(value); found != producers_.end()) site.producer = found->second;
         if (site.producer.kind == Kind::kSelection && site.producer.is_bare()) continue;
+        site.is_interface = interface_.contains(value);
         for (const Use& use : node->uses()) {
           if (is_integer_[*use.reader] && use.reader->input(use.index) == value) site.integer_uses.push_back(use);
         }
@@ -206,6 +222,7 @@ class Placer {
   absl::flat_hash_set<Value> quantizable_;
   absl::flat_hash_map<Value, Computation> producers_;
   absl::flat_hash_set<Value> required_;
+  absl::flat_hash_set<Value> interface_;
   absl::flat_hash_map<Value, int> site_index_;
   std::vector<Value> pending_;
   Placement placement_;
@@ -225,6 +242,15 @@ bool IsActivationQuantizer(const Node& node) {
   if (TraitsOf(node).role != QuantRole::kFakeQuant || node.input(0).constant() != nullptr) return false;
   const absl::StatusOr<std::vector<Grid>> grids = GridsOf(node);
   return grids.ok() && grids->size() == 1 && (*grids)[0].max_code <= 255 && (*grids)[0].scale > 0;
+}
+
+const Node* InputQuantizer(Value input) {
+  const Node* reader = input.sole_reader();
+  while (reader != nullptr && reader->output_types().size() == 1 && SelectedFrom(*reader) == input) {
+    input = reader->output();
+    reader = input.sole_reader();
+  }
+  return reader != nullptr && IsActivationQuantizer(*reader) ? reader : nullptr;
 }
 
 }  // namespace quantize

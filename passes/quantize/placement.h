@@ -15,6 +15,8 @@ struct PlacementOptions {
   // Nodes that stay in float, by name, with the reason.
   std::map<std::string, std::string> keep_float;
   Target target = Target::kEightbit;
+  // Float inputs and outputs get a grid too, so that they can be codes in the file.
+  bool rounds_interface = false;
 };
 
 // A value that needs an activation quantizer and has no learned one.
@@ -28,7 +30,10 @@ struct Site {
   // The index of the site whose range this one takes: its own, or the last of those that share a grid with it.
   int range_owner = 0;
 
-  bool is_from_float() const { return producer.kind == Computation::Kind::kFloat; }
+  // It is an input or output that lies on a grid as a whole, whatever computes it.
+  bool is_interface = false;
+
+  bool is_from_float() const { return producer.kind == Computation::Kind::kFloat && !is_interface; }
 };
 
 struct FloatNode {
@@ -56,5 +61,8 @@ NodeSet AfterLayers(const Graph& graph, const Placement& placement);
 
 // A FakeQuant node on an activation, with a grid of at most 8 bits for the whole tensor.
 bool IsActivationQuantizer(const Node& node);
+
+// The activation quantizer that alone reads an input, perhaps after ops that pick or move elements; else null.
+const Node* InputQuantizer(Value input);
 
 }  // namespace quantize

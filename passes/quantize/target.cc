@@ -21,7 +21,11 @@ constexpr std::array<TargetTraits, 6> kTargets = {{
      .average_pool_keeps_grid = true,
      .unrolls_loops = true},
 
-    {.name = "onnx", .needs_fixed_ranges = true, .rounds_every_result = true, .unrolls_loops = true},
+    {.name = "onnx",
+     .needs_fixed_ranges = true,
+     .rounds_every_result = true,
+     .dense_gives_float = true,
+     .unrolls_loops = true},
 
     {.name = "fake-quant"},
     {.name = "float"},

@@ -29,6 +29,8 @@ struct TargetTraits {
   bool needs_fixed_ranges = false;
   // No sum leaves a layer's accumulator unrounded, be it for a residual addition, a float op or an output.
   bool rounds_every_result = false;
+  // Yet a dense layer has an integer kernel whose result is float.
+  bool dense_gives_float = false;
   // One asymmetric range for all the weights of a layer, instead of a symmetric one for each channel.
   bool per_tensor_weights = false;
   // The result must lie on the grid of the operands.
