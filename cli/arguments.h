@@ -25,6 +25,7 @@ struct Arguments {
   std::string labels;
   std::string ranges;
   std::string save_ranges;
+  std::vector<std::string> reports;
   std::string against;
   std::string passes;
 

@@ -101,9 +101,9 @@ void AddFitFlags(CLI::App& app, Arguments& arguments) {
   app.add_option("--calibration", arguments.calibration, "Samples: .npy, .npz or a folder")->type_name("DATA");
   app.add_option("--ranges", arguments.ranges, "Pin the ranges in this file")->type_name("FILE");
   app.add_option("--weight-bits", fit.weight_bits, "8 by default")->check(CLI::Range(2, 8));
-  AddChoice(app, "--effort", fit.effort,
-            {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
-            "How hard to work on accuracy");
+  AddChoice<Effort>(app, "--effort", fit.effort,
+                    {{"fast", Effort::kFast}, {"default", Effort::kDefault}, {"best", Effort::kBest}},
+                    "How hard to work on accuracy");
   AddChoice<RangeMethod>(app, "--range-method", fit.range_method,
                          {{"minmax", RangeMethod::kMinMax},
                           {"mse", RangeMethod::kMse},
@@ -143,6 +143,9 @@ void AddConvertFlags(CLI::App& app, Arguments& arguments) {
   app.add_flag("--integer-io", options.write.integer_io, "tflite, onnx: take and give codes instead of floats");
   app.add_flag("--signed-weights", options.write.signed_weights,
                "onnx: int8 weights, for x86 CPUs with VNNI and for ARM");
+  app.add_option("--report", arguments.reports, "Write a page (.html) or data (.json) on each layer's error")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
   app.add_flag("-v,--verbose", arguments.verbose, "List every layer, and what each pass declined");
   AddModelFlags(app, arguments);
   AddFitFlags(app, arguments);
@@ -222,6 +225,11 @@ void AddTransformFlags(CLI::App& app, Arguments& arguments) {
   AddRunFlags(app, arguments);
 }
 
+void AddReportFlags(CLI::App& app, Arguments& arguments) {
+  app.add_option("--in", arguments.in, "A report that --report wrote as .json")->type_name("FILE");
+  app.add_option("--out", arguments.out, "The page to write: .html")->type_name("FILE");
+}
+
 struct Subcommand {
   const char* name;
   const char* summary;
@@ -236,6 +244,7 @@ constexpr Subcommand kSubcommands[] = {
     {"bench", "Time a model", AddBenchFlags, BenchCommand},
     {"inspect", "Describe a model", AddInspectFlags, InspectCommand},
     {"transform", "Run chosen passes", AddTransformFlags, TransformCommand},
+    {"report", "Turn a stored JSON report into a page", AddReportFlags, ReportCommand},
 };
 
 }  // namespace

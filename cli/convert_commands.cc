@@ -1,21 +1,45 @@
+#include "absl/strings/str_join.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/summary.h"
 #include "passes/registry.h"
+#include "passes/report.h"
 #include "rewriter/formats/files.h"
 
 namespace quantize::cli {
 
+namespace {
+
+// Writes the reports before it says how the conversion went, since a failure is when they are needed most.
+absl::StatusOr<Quantized> QuantizeAndReport(const Model& model, QuantizeOptions options,
+                                            const std::vector<std::string>& paths) {
+  if (paths.empty()) return Quantize(model, options);
+  options.report = [&paths](const std::string& json) {
+    for (const std::string& path : paths) RETURN_IF_ERROR(WriteReport(path, json));
+    return absl::OkStatus();
+  };
+  absl::StatusOr<Quantized> result = Quantize(model, options);
+  if (result.status().code() != kVerificationFailed) return result;
+  return absl::Status(kVerificationFailed, absl::StrCat(result.status().message(), "\nSee ",
+                                                        absl::StrJoin(paths, " and "), " for each layer's error."));
+}
+
+}  // namespace
+
 absl::Status ConvertCommand(const Arguments& arguments) {
   RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
   if (!arguments.save_ranges.empty()) RETURN_IF_ERROR(CheckOutput("--save-ranges", arguments.save_ranges, arguments));
+  for (const std::string& path : arguments.reports) {
+    RETURN_IF_ERROR(CheckReportPath(path));
+    RETURN_IF_ERROR(CheckOutput("--report", path, arguments));
+  }
   ASSIGN_OR_RETURN(const QuantizeOptions options, LoadOptions(arguments));
   if (const Target named = TargetFor(arguments.out); named != Target::kEightbit && named != options.target) {
     return InvalidArgument("%s: --target %s writes another format; leave it out or rename the output", arguments.out,
                            TraitsOf(options.target).name);
   }
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
-  ASSIGN_OR_RETURN(const Quantized result, Quantize(model, options));
+  ASSIGN_OR_RETURN(const Quantized result, QuantizeAndReport(model, options, arguments.reports));
   if (!arguments.save_ranges.empty()) RETURN_IF_ERROR(WriteFile(arguments.save_ranges, SerializeRanges(result.ranges)));
   RETURN_IF_ERROR(WriteFile(arguments.out, result.bytes));
 
@@ -29,6 +53,7 @@ absl::Status ConvertCommand(const Arguments& arguments) {
   PrintRows("wrote",
             {absl::StrFormat("%s, %s (float weights: %s)", arguments.out,
                              HumanBytes(static_cast<int64_t>(result.bytes.size())), HumanBytes(report.float_bytes))});
+  PrintRows("report", arguments.reports);
   return absl::OkStatus();
 }
 
@@ -45,6 +70,13 @@ absl::Status TransformCommand(const Arguments& arguments) {
   PrintNotes(result.report.notes);
   PrintDeclined(result.report.declined);
   return WriteFile(arguments.out, result.bytes);
+}
+
+absl::Status ReportCommand(const Arguments& arguments) {
+  RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
+  ASSIGN_OR_RETURN(const std::string json, ReadFile(arguments.in));
+  ASSIGN_OR_RETURN(const std::string page, At(arguments.in, ReportPage(json)));
+  return WriteFile(arguments.out, page);
 }
 
 absl::Status VerifyCommand(const Arguments& arguments) {

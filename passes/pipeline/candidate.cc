@@ -4,6 +4,7 @@
 #include "passes/lower/lower_eightbit.h"
 #include "passes/pipeline/executable.h"
 #include "passes/portable/portable.h"
+#include "passes/quantize/on_grid.h"
 #include "passes/samples/workload.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
@@ -15,11 +16,6 @@ using Precision = NodeReport::Precision;
 
 NodeReport ReportOn(const Node& node, Precision precision, std::string reason = "") {
   return {node.name(), node.op(), precision, std::move(reason), MultiplyAdds(node)};
-}
-
-bool IsOnGrid(Value value) {
-  while (value && !IsActivationQuantizer(*value.node)) value = SelectedFrom(*value.node);
-  return static_cast<bool>(value);
 }
 
 void Describe(const Graph& graph, const Placement& placement, Candidate& candidate) {

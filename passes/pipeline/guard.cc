@@ -37,7 +37,7 @@ PlacementOptions KeepingFloat(std::span<const LayerHarm> layers, PlacementOption
 
 absl::StatusOr<Judged> BuildAndVerify(const Fit& fit, const PlacementOptions& placement, const Verifier& verifier,
                                       const QuantizeOptions& options) {
-  Judged judged;
+  Judged judged{.plan = fit.plan, .placement = placement};
   ASSIGN_OR_RETURN(judged.candidate, BuildCandidate(fit, placement, options.target, options.write));
   ASSIGN_OR_RETURN(const Graph written, At("reading the result back", ReadBack(judged.candidate)));
   ASSIGN_OR_RETURN(judged.verification, verifier.Check(written));

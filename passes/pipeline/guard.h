@@ -8,6 +8,9 @@ namespace quantize {
 struct Judged {
   Candidate candidate;
   Verification verification;
+  // What the candidate was built with.
+  QuantizationPlan plan;
+  PlacementOptions placement;
 };
 
 absl::StatusOr<Judged> BuildAndVerify(const Fit& fit, const PlacementOptions& placement, const Verifier& verifier,

@@ -8,6 +8,7 @@
 #include "passes/pipeline/executable.h"
 #include "passes/pipeline/search.h"
 #include "passes/quantize/ranges_without_data.h"
+#include "passes/report/make_report.h"
 #include "passes/samples/synthetic.h"
 #include "passes/simplify/simplify.h"
 #include "rewriter/graph/suggestions.h"
@@ -66,6 +67,26 @@ std::string Remedy(const std::vector<LayerHarm>& harm, const QuantizeOptions& op
   return absl::StrCat(text, "\nTry ", options.calibration ? "--effort best" : "--calibration with real samples",
                       options.all_integer ? ", leaving out --all-integer" : "",
                       ", --keep-float on those layers, `quantize qat`, or a lower --min-sqnr.");
+}
+
+absl::Status SendReport(const Model& model, const QuantizeOptions& options, const Report& summary,
+                        const Attempt& attempt, const std::vector<LayerHarm>& harm, const VerificationData& data) {
+  const Judged& result = attempt.judged;
+  const Target stage = options.target == Target::kFloat ? Target::kFloat : Target::kFakeQuant;
+  ASSIGN_OR_RETURN(const Graph fake_quant,
+                   BuildGraph({attempt.fit.graph.Clone(), result.plan}, result.placement, stage));
+  Conversion conversion{.source = model.path.string(),
+                        .options = options,
+                        .summary = summary,
+                        .verdict = Judge(summary.verification, options),
+                        .result_bytes = std::ssize(result.candidate.bytes),
+                        .graph = attempt.fit.graph,
+                        .fake_quant = fake_quant,
+                        .samples = data.samples.get(),
+                        .samples_are_synthetic = data.is_synthetic};
+  for (const LayerHarm& layer : harm) conversion.alone_db[layer.name] = layer.alone_db;
+  ASSIGN_OR_RETURN(const std::string json, MakeReport(conversion));
+  return options.report(json);
 }
 
 }  // namespace
@@ -133,9 +154,6 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   if (may_guard) {
     ASSIGN_OR_RETURN(result, Guard(attempt.fit, harm, std::move(result), verifier, options));
   }
-  if (const absl::Status verdict = Judge(result.verification, options); !verdict.ok()) {
-    return absl::Status(verdict.code(), absl::StrCat(verdict.message(), Remedy(harm, options)));
-  }
 
   report.refinements = std::move(result.candidate.refinements);
   report.inputs = std::move(result.candidate.inputs);
@@ -144,6 +162,10 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   report.float_ops = std::move(result.candidate.float_ops);
   report.declined.insert(report.declined.end(), result.candidate.declined.begin(), result.candidate.declined.end());
   report.verification = std::move(result.verification);
+  if (given.report) RETURN_IF_ERROR(SendReport(model, given, report, attempt, harm, verifier.data()));
+  if (const absl::Status verdict = Judge(report.verification, options); !verdict.ok()) {
+    return absl::Status(verdict.code(), absl::StrCat(verdict.message(), Remedy(harm, options)));
+  }
   return Quantized{std::move(result.candidate.bytes), std::move(report), std::move(attempt.fit.ranges)};
 }
 

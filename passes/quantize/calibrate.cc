@@ -1,62 +1,25 @@
 #include "passes/quantize/calibrate.h"
 
-#include "passes/samples/runnable.h"
+#include "passes/samples/watcher.h"
 
 namespace quantize {
 namespace {
 
-// Returns false for a tensor that is not finite.
-using Sink = std::function<bool(const Tensor&)>;
+// `broken` is where a sink names a tensor that is not finite.
+absl::Status WatchAll(const Graph& graph, Watcher& watcher, const Dataset& data, const RunSettings& settings,
+                      absl::string_view task, const Value& broken = {}) {
+  if (watcher.empty()) return absl::OkStatus();
+  return ForEachBatch(graph, data, settings, task, [&](const Batch& batch, int64_t first) -> absl::Status {
+    const std::string sample = absl::StrCat("calibration sample ", SourceIndex(data, first));
+    RETURN_IF_ERROR(At(sample, watcher.Run(batch, settings)));
+    if (!broken) return absl::OkStatus();
+    return InvalidArgument("%s makes the tensor '%s' NaN or infinite; remove the sample, or check its preprocessing",
+                           sample, broken.name());
+  });
+}
 
-class Watcher {
- public:
-  explicit Watcher(const Graph& graph) : graph_(graph), runnable_(FindRunnable(graph)) {}
-
-  void Watch(Value value, Sink sink) {
-    if (!runnable_[*value.node]) return;
-    const auto [entry, is_new] = index_.emplace(value.name(), values_.size());
-    if (is_new) {
-      values_.push_back(value);
-      sinks_.emplace_back();
-    }
-    sinks_[entry->second].push_back(std::move(sink));
-  }
-
-  absl::Status Run(const Dataset& data, const RunSettings& settings, absl::string_view task) {
-    if (values_.empty()) return absl::OkStatus();
-    ExecutorOptions options = settings.ForExecutor();
-    options.watched = values_;
-    // Nothing needs fetching, but an empty list would mean the graph's outputs.
-    options.fetches = {graph_.inputs().front()->output()};
-    ASSIGN_OR_RETURN(const std::unique_ptr<Executor> engine, CreateEngine(graph_, options));
-    return ForEachBatch(graph_, data, settings, task, [&](const Batch& batch, int64_t first) -> absl::Status {
-      Value broken;
-      const auto observe = [&](int index, const Tensor& tensor) {
-        for (const Sink& sink : sinks_[index]) {
-          if (!sink(batch.Trim(tensor)) && !broken) broken = values_[index];
-        }
-      };
-      const std::string sample = absl::StrCat("calibration sample ", SourceIndex(data, first));
-      RETURN_IF_ERROR(At(sample, engine->Run(batch.feeds, observe).status()));
-      if (!broken) return absl::OkStatus();
-      return InvalidArgument("%s makes the tensor '%s' NaN or infinite; remove the sample, or check its preprocessing",
-                             sample, broken.name());
-    });
-  }
-
- private:
-  const Graph& graph_;
-  const NodeSet runnable_;
-  std::map<std::string, size_t> index_;
-  std::vector<Value> values_;
-  std::vector<std::vector<Sink>> sinks_;
-};
-
-Sink Collect(auto& collector) {
-  return [&collector](const Tensor& tensor) {
-    collector.Add(tensor);
-    return true;
-  };
+Watcher::Sink Collect(auto& collector) {
+  return [&collector](const Tensor& tensor) { collector.Add(tensor); };
 }
 
 }  // namespace
@@ -66,10 +29,13 @@ absl::StatusOr<Calibration> Calibrate(const Graph& graph, const Placement& place
   Calibration calibration;
   if (graph.inputs().empty()) return calibration;
   Watcher first_pass(graph);
+  Value broken;
   for (const Site& site : placement.sites) {
     TensorStatistics& statistics = calibration.tensors[site.value.name()];
     statistics.channels = site.value.shape().rank() > 1 ? std::max<int64_t>(site.value.shape().dim(-1), 1) : 1;
-    first_pass.Watch(site.value, [&statistics](const Tensor& tensor) { return statistics.Add(tensor); });
+    first_pass.Watch(site.value, [&statistics, &broken, &site](const Tensor& tensor) {
+      if (!statistics.Add(tensor) && !broken) broken = site.value;
+    });
   }
   for (const Layer& layer : placement.layers) {
     const int64_t wanted = options.rows_wanted && !layer.weights.quantizer ? options.rows_wanted(layer) : 0;
@@ -78,7 +44,8 @@ absl::StatusOr<Calibration> Calibrate(const Graph& graph, const Placement& place
         calibration.layer_inputs.emplace(layer.node->name(), InputRows(layer, wanted, data.size())).first;
     first_pass.Watch(layer.input(), Collect(entry->second));
   }
-  RETURN_IF_ERROR(first_pass.Run(data, options.run, "calibrating"));
+  RETURN_IF_ERROR(WatchAll(graph, first_pass, data, options.run, "calibrating", broken));
+  first_pass.Release();
   std::erase_if(calibration.tensors, [](const auto& entry) { return entry.second.observations == 0; });
   std::erase_if(calibration.layer_inputs, [](const auto& entry) { return entry.second.size() == 0; });
   if (!options.histograms) return calibration;
@@ -91,7 +58,7 @@ absl::StatusOr<Calibration> Calibrate(const Graph& graph, const Placement& place
     histogram.range = seen->second.Observed();
     second_pass.Watch(site.value, Collect(histogram));
   }
-  RETURN_IF_ERROR(second_pass.Run(data, options.run, "counting values"));
+  RETURN_IF_ERROR(WatchAll(graph, second_pass, data, options.run, "counting values"));
   return calibration;
 }
 

@@ -11,29 +11,9 @@ namespace {
 // Below this share of its power, a reference's variation is lost in the error that passes for good.
 constexpr double kLeastVariation = 1e-4;
 
-struct Energies {
-  double signal = 0;
-  double noise = 0;
-  bool reference_is_finite = true;
-
-  double Db() const {
-    const double db = noise == 0 ? kIdenticalDb : 10 * std::log10(signal / noise);
-    return std::isnan(db) ? -kIdenticalDb : std::clamp(db, -kIdenticalDb, kIdenticalDb);
-  }
-};
-
 Energies Measure(std::span<const Tensor> expected, std::span<const Tensor> actual) {
   Energies energies;
-  for (size_t batch = 0; batch < actual.size(); ++batch) {
-    const Tensor wanted = expected[batch].CastTo(DType::kFloat), got = actual[batch].CastTo(DType::kFloat);
-    for (int64_t i = 0; i < wanted.size(); ++i) {
-      const double value = wanted.floats()[i], error = value - got.floats()[i];
-      energies.reference_is_finite &= !std::isnan(value);
-      if (!std::isfinite(value)) continue;
-      energies.signal += value * value;
-      energies.noise += error * error;
-    }
-  }
+  for (size_t batch = 0; batch < actual.size(); ++batch) energies.Add(expected[batch], actual[batch]);
   return energies;
 }
 
@@ -70,6 +50,22 @@ double ShareEqual(std::span<const Tensor> expected, std::span<const Tensor> actu
 }
 
 }  // namespace
+
+void Energies::Add(const Tensor& expected, const Tensor& actual) {
+  const Tensor wanted = expected.CastTo(DType::kFloat), got = actual.CastTo(DType::kFloat);
+  for (int64_t i = 0; i < wanted.size(); ++i) {
+    const double value = wanted.floats()[i], error = value - got.floats()[i];
+    reference_is_finite &= !std::isnan(value);
+    if (!std::isfinite(value)) continue;
+    signal += value * value;
+    noise += error * error;
+  }
+}
+
+double Energies::Db() const {
+  const double db = noise == 0 ? kIdenticalDb : 10 * std::log10(signal / noise);
+  return std::isnan(db) ? -kIdenticalDb : std::clamp(db, -kIdenticalDb, kIdenticalDb);
+}
 
 Comparison Compare(std::string name, std::span<const Tensor> expected, std::span<const Tensor> actual) {
   Comparison comparison{std::move(name)};

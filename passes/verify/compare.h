@@ -8,6 +8,17 @@
 
 namespace quantize {
 
+// The sums of squares behind a signal-to-noise ratio.
+struct Energies {
+  // The two must have as many elements.
+  void Add(const Tensor& expected, const Tensor& actual);
+  double Db() const;
+
+  double signal = 0;
+  double noise = 0;
+  bool reference_is_finite = true;
+};
+
 // Compares as many batches as `actual` has.
 Comparison Compare(std::string name, std::span<const Tensor> expected, std::span<const Tensor> actual);
 

@@ -39,6 +39,9 @@ class Verifier {
   // Runs `candidate` on the engine; its inputs must be the reference's. A limit on samples leaves out the labels.
   absl::StatusOr<Verification> Check(const Graph& candidate, std::optional<int64_t> most_samples = {}) const;
 
+  // Valid once Check() has returned.
+  const VerificationData& data() const { return data_; }
+
  private:
   struct Expectation {
     std::string name;

@@ -95,6 +95,13 @@ class Network {
   std::normal_distribution<float> normal_;
 };
 
+// "fragile" takes a small difference of two large channels, which eight bits cannot resolve.
+inline Value FragileNetwork(Network& n) {
+  const Value pair = n.Conv("pair", n.x, Tensor::Of<float>({1, 1, 3, 2}, {50, 50, 1, 0, 0, 0}));
+  const Value difference = n.Conv("fragile", n.Op("bend", "Abs", {pair}), Tensor::Of<float>({1, 1, 2, 1}, {1, -1}));
+  return n.Conv("y", n.Relu("relu", n.Conv("wide", difference, 32)), 8);
+}
+
 // Multiplies the elements at `index` of the axis that has `stride` elements after it and `size` along it.
 inline void ScaleSlice(Tensor& tensor, int64_t stride, int64_t size, int64_t index, float factor) {
   for (int64_t i = 0; i < tensor.size(); ++i) {

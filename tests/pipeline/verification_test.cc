@@ -24,13 +24,6 @@ std::vector<std::string> FloatLayers(const Report& report) {
   return names;
 }
 
-// "fragile" takes a small difference of two large channels, which eight bits cannot resolve.
-Value FragileNetwork(Network& n) {
-  const Value pair = n.Conv("pair", n.x, Tensor::Of<float>({1, 1, 3, 2}, {50, 50, 1, 0, 0, 0}));
-  const Value difference = n.Conv("fragile", n.Op("bend", "Abs", {pair}), Tensor::Of<float>({1, 1, 2, 1}, {1, -1}));
-  return n.Conv("y", n.Relu("relu", n.Conv("wide", difference, 32)), 8);
-}
-
 TEST(VerificationTest, JudgesWhatEntersAFinalSoftmaxOnHeldOutSamples) {
   Network n;
   ASSERT_OK_AND_ASSIGN(const Quantized result, n.Quantize(n.Op("y", "Softmax", {n.Conv("logits", n.x, 4)})));
