@@ -1,6 +1,7 @@
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
 #include "cli/files.h"
+#include "cli/outputs.h"
 #include "cli/summary.h"
 #include "passes/registry.h"
 #include "passes/report.h"
@@ -27,12 +28,8 @@ absl::StatusOr<Quantized> QuantizeAndReport(const Model& model, QuantizeOptions 
 }  // namespace
 
 absl::Status ConvertCommand(const Arguments& arguments) {
-  RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
-  if (!arguments.save_ranges.empty()) RETURN_IF_ERROR(CheckOutput("--save-ranges", arguments.save_ranges, arguments));
-  for (const std::string& path : arguments.reports) {
-    RETURN_IF_ERROR(CheckReportPath(path));
-    RETURN_IF_ERROR(CheckOutput("--report", path, arguments));
-  }
+  RETURN_IF_ERROR(CheckOutputs(arguments));
+  for (const std::string& path : arguments.reports) RETURN_IF_ERROR(CheckReportPath(path));
   ASSIGN_OR_RETURN(const QuantizeOptions options, LoadOptions(arguments));
   if (const Target named = TargetFor(arguments.out); named != Target::kEightbit && named != options.target) {
     return InvalidArgument("%s: --target %s writes another format; leave it out or rename the output", arguments.out,
@@ -40,8 +37,10 @@ absl::Status ConvertCommand(const Arguments& arguments) {
   }
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
   ASSIGN_OR_RETURN(const Quantized result, QuantizeAndReport(model, options, arguments.reports));
-  if (!arguments.save_ranges.empty()) RETURN_IF_ERROR(WriteFile(arguments.save_ranges, SerializeRanges(result.ranges)));
-  RETURN_IF_ERROR(WriteFile(arguments.out, result.bytes));
+  const std::string ranges = SerializeRanges(result.ranges);
+  std::vector<FileContent> files = {{arguments.out, result.bytes}};
+  if (!arguments.save_ranges.empty()) files.push_back({arguments.save_ranges, ranges});
+  RETURN_IF_ERROR(WriteFiles(files));
 
   const Report& report = result.report;
   PrintNotes(report.notes);
@@ -62,7 +61,7 @@ absl::Status TransformCommand(const Arguments& arguments) {
     for (const PassDescription& pass : ListPasses()) absl::PrintF("%-28s%s\n", pass.name, pass.summary);
     return absl::OkStatus();
   }
-  RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
+  RETURN_IF_ERROR(CheckOutputs(arguments));
   ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(arguments.passes));
   ASSIGN_OR_RETURN(const QuantizeOptions options, LoadOptions(arguments));
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/files.h"
+#include "cli/outputs.h"
 #include "cli/summary.h"
 #include "passes/execute.h"
 
@@ -54,7 +55,7 @@ void PrintTable(const BenchResult& result) {
 }  // namespace
 
 absl::Status RunCommand(const Arguments& arguments) {
-  RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
+  RETURN_IF_ERROR(CheckOutputs(arguments));
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
   ASSIGN_OR_RETURN(const NamedTensors outputs,
                    RunModel(model, DataAt(arguments.data, arguments), ExecuteOptionsOf(arguments)));

@@ -12,7 +12,4 @@ DataSource DataAt(const std::string& path, const Arguments& arguments);
 // The options with the data, labels and ranges that the flags name.
 absl::StatusOr<QuantizeOptions> LoadOptions(const Arguments& arguments);
 
-// Refuses, before any work is done, an output that is missing, has no folder, or is also an input.
-absl::Status CheckOutput(const std::string& flag, const std::string& path, const Arguments& arguments);
-
 }  // namespace quantize::cli

@@ -2,34 +2,16 @@
 
 #include "cli/commands.h"
 #include "cli/files.h"
+#include "cli/outputs.h"
 #include "cli/summary.h"
-#include "rewriter/formats/files.h"
 
 namespace quantize::cli {
-namespace {
-
-namespace fs = std::filesystem;
-
-// The result has the names of its source's files, so it would replace them.
-absl::Status CheckFolderIsNoInput(const Model& model, const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const std::optional<fs::path> checkpoint,
-                   FindCheckpoint(model.path, arguments.options.inference.checkpoint));
-  for (const fs::path& input : {model.path, checkpoint.value_or(model.path)}) {
-    if (IsSameFile(arguments.out, input.parent_path() / ".")) {
-      return InvalidArgument("%s: this folder holds the input; give --out another", arguments.out);
-    }
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
 
 absl::Status QatCommand(const Arguments& arguments) {
-  // Without a trailing slash, after which the folder would count as its own parent.
-  const fs::path folder = (fs::path(arguments.out) / "").parent_path();
-  RETURN_IF_ERROR(CheckOutput("--out", folder, arguments));
+  RETURN_IF_ERROR(CheckOutputFolder(arguments));
+  const std::filesystem::path folder = arguments.out;
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
-  RETURN_IF_ERROR(CheckFolderIsNoInput(model, arguments));
+
   QatOptions options = arguments.qat;
   options.inference = arguments.options.inference;
   options.calibration = DataAt(arguments.calibration, arguments);

@@ -3,6 +3,7 @@
 #include <pthreadpool.h>
 #include <sched.h>
 
+#include <exception>
 #include <thread>
 
 namespace quantize::kernels {
@@ -17,6 +18,27 @@ void Await(const Condition& condition) {
     if (looks > kSpins) std::this_thread::yield();
   }
 }
+
+// Carries a failed allocation from a task to the caller. Left to itself, it would end the process.
+class FirstException {
+ public:
+  template <class Task>
+  void Guard(const Task& task) {
+    try {
+      task();
+    } catch (...) {
+      if (!is_taken_.exchange(true)) exception_ = std::current_exception();
+    }
+  }
+
+  void Rethrow() const {
+    if (exception_ != nullptr) std::rethrow_exception(exception_);
+  }
+
+ private:
+  std::atomic<bool> is_taken_ = false;
+  std::exception_ptr exception_;
+};
 
 }  // namespace
 
@@ -44,12 +66,13 @@ void ThreadPool::StandBy(absl::FunctionRef<void()> body) {
   for (Mailbox& mailbox : mailboxes_) mailbox.state = State::kIdle;
   const std::thread::id caller = std::this_thread::get_id();
   std::atomic<int> workers = 0;
+  FirstException failure;
   // No worker finishes its first task before the caller does, so the caller gets one.
   ParallelForBurst(threads_, [&](int64_t) {
     if (mailboxes_[0].state == State::kDismissed) return;
     if (std::this_thread::get_id() == caller) {
       standing_by_ = true;
-      body();
+      failure.Guard(body);
       standing_by_ = false;
       for (Mailbox& mailbox : mailboxes_) mailbox.state = State::kDismissed;
       return;
@@ -61,6 +84,7 @@ void ThreadPool::StandBy(absl::FunctionRef<void()> body) {
       TakeIfOffered(part);
     }
   });
+  failure.Rethrow();
 }
 
 void ThreadPool::TakeIfOffered(int64_t part) {
@@ -73,15 +97,19 @@ void ThreadPool::TakeIfOffered(int64_t part) {
 
 void ThreadPool::Share(int64_t parts, absl::FunctionRef<void(int64_t)> task) {
   if (!standing_by_) return ParallelForBurst(parts, task);
+  FirstException failure;
+  const auto guard = [&](int64_t part) { failure.Guard([&] { task(part); }); };
+  const absl::FunctionRef<void(int64_t)> guarded = guard;
   for (int64_t part = 1; part < parts; ++part) {
-    mailboxes_[part].task = &task;
+    mailboxes_[part].task = &guarded;
     mailboxes_[part].state.store(State::kOffered, std::memory_order_release);
   }
-  task(0);
+  guarded(0);
   for (int64_t part = 1; part < parts; ++part) {
     if (mailboxes_[part].state == State::kOffered) TakeIfOffered(part);
   }
   for (int64_t part = 1; part < parts; ++part) Await([&] { return mailboxes_[part].state == State::kIdle; });
+  failure.Rethrow();
 }
 
 void ThreadPool::Run(int64_t count, absl::FunctionRef<void(int64_t)> task, uint32_t flags) {
@@ -89,9 +117,12 @@ void ThreadPool::Run(int64_t count, absl::FunctionRef<void(int64_t)> task, uint3
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
   }
-  const auto call = [](void* context, size_t i) { (*static_cast<decltype(task)*>(context))(i); };
-  pthreadpool_parallelize_1d(pool_, call, &task, count, flags);
+  FirstException failure;
+  auto guarded = [&](size_t i) { failure.Guard([&] { task(static_cast<int64_t>(i)); }); };
+  const auto call = [](void* context, size_t i) { (*static_cast<decltype(guarded)*>(context))(i); };
+  pthreadpool_parallelize_1d(pool_, call, &guarded, count, flags);
   busy_.store(false, std::memory_order_release);
+  failure.Rethrow();
 }
 
 }  // namespace quantize::kernels

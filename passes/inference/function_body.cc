@@ -5,7 +5,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "rewriter/graph/limits.h"
 #include "rewriter/ops/ops.h"
+#include "rewriter/ops/registry.h"
 
 namespace quantize::inference {
 namespace {
@@ -91,7 +93,7 @@ std::vector<absl::string_view> Words(absl::string_view text) { return absl::StrS
 int64_t ListLength(const NodeInfo& node, absl::string_view attr) {
   if (const auto* dtypes = FindAttr<std::vector<DType>>(node.attrs, attr)) return static_cast<int64_t>(dtypes->size());
   const int64_t* count = FindAttr<int64_t>(node.attrs, attr);
-  return count != nullptr ? std::clamp<int64_t>(*count, 0, 1 << 20) : 0;
+  return count != nullptr ? std::clamp<int64_t>(*count, 0, limits::kNodeOutputs) : 0;
 }
 
 // Whether an op that we do not know has recorded more outputs than one list of them accounts for.
@@ -104,7 +106,7 @@ bool HasUnlistedOutputs(const NodeInfo& node) {
 
 // The port at which an output of that name begins; nothing if the op is not listed.
 std::optional<int> FirstPortOf(const NodeInfo& node, absl::string_view output, const Graph& library) {
-  if (const Function* callee = library.FindFunction(node.op)) {
+  if (const Function* callee = ops::FindOp(node.op) == nullptr ? library.FindFunction(node.op) : nullptr) {
     const auto found = std::find_if(callee->results.begin(), callee->results.end(),
                                     [&](const Function::Argument& result) { return result.name == output; });
     return found == callee->results.end() ? std::nullopt : std::optional<int>(found - callee->results.begin());

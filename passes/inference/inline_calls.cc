@@ -7,14 +7,15 @@
 #include <map>
 
 #include "absl/strings/match.h"
+#include "passes/inference/call_growth.h"
 #include "passes/inference/data_flow.h"
 #include "passes/inference/function_body.h"
 #include "passes/inference/steps.h"
+#include "rewriter/graph/limits.h"
+#include "rewriter/ops/ops.h"
 
 namespace quantize::inference {
 namespace {
-
-constexpr int kMostNodes = 5'000'000;
 
 enum class Kind { kNone, kCall, kIf, kCase, kWhile };
 
@@ -22,7 +23,8 @@ Kind KindOf(const Graph& graph, const Node& node) {
   if (node.IsAnyOf({"If", "StatelessIf"})) return Kind::kIf;
   if (node.IsAnyOf({"Case", "StatelessCase"})) return Kind::kCase;
   if (node.IsAnyOf({"While", "StatelessWhile"})) return Kind::kWhile;
-  const bool is_call = node.IsAnyOf({"PartitionedCall", "StatefulPartitionedCall"}) || graph.FindFunction(node.op());
+  const bool is_call = node.IsAnyOf({"PartitionedCall", "StatefulPartitionedCall"}) ||
+                       (!TraitsOf(node).known && graph.FindFunction(node.op()) != nullptr);
   return is_call ? Kind::kCall : Kind::kNone;
 }
 
@@ -48,17 +50,23 @@ using Callees = std::vector<const FunctionBody*>;
 
 class Inliner {
  public:
-  explicit Inliner(Graph& graph) : graph_(graph) {}
+  explicit Inliner(Graph& graph) : graph_(graph), growth_(graph) {}
 
   // Expands the calls among `nodes`, and those that they bring in.
   bool Run(const std::vector<const Node*>& nodes, bool has_scopes) {
     size_t next = sites_.size();
-    for (const Node* node : nodes) Enqueue(*node, nullptr, nullptr, has_scopes);
+    for (const Node* node : nodes) {
+      if (KindOf(graph_, *node) == Kind::kNone) continue;
+      const absl::StatusOr<int64_t> growth = growth_.Of(*node);
+      if (!growth.ok() || planned_nodes_ + *growth > limits::kInlinedNodes) continue;
+      planned_nodes_ += *growth;
+      sites_.push_back({node, has_scopes});
+    }
     bool changed = false;
-    for (; next < sites_.size() && graph_.size() < kMostNodes; ++next) {
+    for (; next < sites_.size(); ++next) {
       const Site& site = sites_[next];
       const absl::StatusOr<Callees> callees = CalleesOf(*site.node);
-      if (!callees.ok() || IsRecursive(site, *callees)) continue;
+      if (!callees.ok()) continue;
       Expand(site, *callees);
       changed = true;
     }
@@ -91,16 +99,10 @@ class Inliner {
  private:
   struct Site {
     const Node* node;
-    // Where the node came from; null for the graph's own.
-    const Site* caller;
-    const FunctionBody* body;
+
     // It may lie in a branch or loop, where even constants need an edge that places them.
     bool scoped;
   };
-
-  void Enqueue(const Node& node, const Site* caller, const FunctionBody* body, bool scoped) {
-    if (KindOf(graph_, node) != Kind::kNone) sites_.push_back({&node, caller, body, scoped});
-  }
 
   absl::StatusOr<const FunctionBody*> BodyOf(const std::string& name) {
     auto found = bodies_.find(name);
@@ -115,21 +117,13 @@ class Inliner {
     return &found->second;
   }
 
-  static bool IsRecursive(const Site& site, const Callees& callees) {
-    for (const Site* outer = &site; outer != nullptr; outer = outer->caller) {
-      if (std::find(callees.begin(), callees.end(), outer->body) != callees.end()) return true;
-    }
-    return false;
-  }
-
   void Expand(const Site& site, const Callees& callees) {
     const Node& node = *site.node;
     const Kind kind = KindOf(graph_, node);
     const Node* entry = site.scoped ? &AddEntry(node, callees[0]->function(), kind) : nullptr;
-    const std::vector<Value> results = kind == Kind::kCall
-                                           ? Copy(site, *callees[0], PrefixFor(node), node.inputs(), entry)
-                                       : kind == Kind::kWhile ? LowerLoop(site, *callees[0], *callees[1], entry)
-                                                              : LowerBranches(site, callees, entry);
+    const std::vector<Value> results = kind == Kind::kCall    ? Copy(*callees[0], PrefixFor(node), node.inputs(), entry)
+                                       : kind == Kind::kWhile ? LowerLoop(node, *callees[0], *callees[1], entry)
+                                                              : LowerBranches(node, callees, entry);
     std::vector<DType> dtypes;
     for (const Function::Argument& result : callees.back()->function().results) dtypes.push_back(result.dtype);
     graph_.Redefine(node, results.empty() ? "NoOp" : "IdentityN", results.empty() ? Attrs() : Attrs{{"T", dtypes}},
@@ -178,10 +172,12 @@ class Inliner {
     return AddEntry(owner, Add(owner, "pivot", "Identity", DType::kBool, {gate.node->output(port)}, nullptr));
   }
 
-  std::vector<Value> Copy(const Site& site, const FunctionBody& body, const std::string& prefix,
-                          const std::vector<Value>& arguments, const Node* entry) {
+  std::vector<Value> Copy(const FunctionBody& body, const std::string& prefix, const std::vector<Value>& arguments,
+                          const Node* entry) {
     FunctionBody::Instance instance = body.CopyInto(graph_, prefix, arguments, entry);
-    for (const Node* node : instance.nodes) Enqueue(*node, &site, &body, entry != nullptr);
+    for (const Node* node : instance.nodes) {
+      if (KindOf(graph_, *node) != Kind::kNone) sites_.push_back({node, entry != nullptr});
+    }
     return std::move(instance.results);
   }
 
@@ -201,8 +197,7 @@ class Inliner {
                  {});
   }
 
-  std::vector<Value> LowerBranches(const Site& site, const Callees& branches, const Node* entry) {
-    const Node& node = *site.node;
+  std::vector<Value> LowerBranches(const Node& node, const Callees& branches, const Node* entry) {
     const Function& signature = branches[0]->function();
     const Value condition =
         KindOf(graph_, node) == Kind::kIf ? AsBool(node, node.input(0), SelectorType(node)) : Value();
@@ -217,7 +212,7 @@ class Inliner {
         arguments.push_back(gate.node->output(port));
       }
       const std::vector<Value> results =
-          Copy(site, *branches[branch], node.name() + "/", arguments, &AddBranchEntry(node, predicate, port, entry));
+          Copy(*branches[branch], node.name() + "/", arguments, &AddBranchEntry(node, predicate, port, entry));
       for (size_t i = 0; i < results.size(); ++i) sides[i].push_back(results[i]);
     }
     std::vector<Value> merged;
@@ -225,9 +220,8 @@ class Inliner {
     return merged;
   }
 
-  std::vector<Value> LowerLoop(const Site& site, const FunctionBody& cond, const FunctionBody& body,
+  std::vector<Value> LowerLoop(const Node& node, const FunctionBody& cond, const FunctionBody& body,
                                const Node* entry) {
-    const Node& node = *site.node;
     const auto dtype = [&](int i) { return body.function().arguments[i].dtype; };
     std::vector<int> varying;
     for (int i = 0; i < node.num_inputs(); ++i) {
@@ -245,7 +239,7 @@ class Inliner {
       current.push_back(varies ? AddMerge(node, dtype(i), {entered, entered}) : entered);
     }
     const Node& cond_entry = AddEntry(node, current[varying[0]]);
-    const Value holds = Copy(site, cond, node.name() + "/", current, &cond_entry)[0];
+    const Value holds = Copy(cond, node.name() + "/", current, &cond_entry)[0];
     const Value predicate = AddOp(graph_, node.name() + "/LoopCond", "LoopCond",
                                   {AsBool(node, holds, cond.function().results[0].dtype)}, {});
 
@@ -257,7 +251,7 @@ class Inliner {
       arguments[i] = Add(node, "Identity", "Identity", dtype(i), {gate.output(1)}, nullptr);
     }
     const Node& body_entry = AddEntry(node, arguments[varying[0]]);
-    const std::vector<Value> next = Copy(site, body, node.name() + "/", arguments, &body_entry);
+    const std::vector<Value> next = Copy(body, node.name() + "/", arguments, &body_entry);
     for (const int i : varying) {
       graph_.SetInput(*current[i].node, 1,
                       Add(node, "NextIteration", "NextIteration", dtype(i), {next[i]}, &body_entry));
@@ -268,6 +262,8 @@ class Inliner {
   Graph& graph_;
   std::map<std::string, FunctionBody> bodies_;
   std::deque<Site> sites_;
+  const CallGrowth growth_;
+  int64_t planned_nodes_ = 0;
 };
 
 }  // namespace
@@ -288,8 +284,9 @@ absl::Status CheckNoCallsRemain(const Graph& graph) {
     Graph library;
     library.header() = graph.header();
     RETURN_IF_ERROR(At(node->label(), Inliner(library).CalleesOf(*node).status()));
-    return Unsupported("%s cannot be inlined: its function calls itself, or expands to more than %d nodes",
-                       node->label(), kMostNodes);
+    RETURN_IF_ERROR(At(node->label() + " cannot be inlined", CallGrowth(graph).Of(*node).status()));
+    return Unsupported("%s cannot be inlined: the calls together expand beyond the limit of %d nodes", node->label(),
+                       limits::kInlinedNodes);
   }
   return absl::OkStatus();
 }

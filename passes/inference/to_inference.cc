@@ -10,7 +10,9 @@
 #include "passes/inference/steps.h"
 #include "passes/inference/training_aids.h"
 #include "passes/inference/weights.h"
+#include "rewriter/graph/limits.h"
 #include "rewriter/graph/suggestions.h"
+#include "rewriter/graph/traversal.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
 
@@ -45,6 +47,20 @@ void DropStaleAnnotations(Graph& graph, bool shapes_changed) {
     graph.header().functions.clear();
     graph.header().extra_fields.clear();
   }
+}
+
+// Before any time or memory goes into the tensors that lead up to it.
+absl::Status CheckTensorSizes(const Graph& graph) {
+  for (const Node* node : TopologicalOrder(graph)) {
+    for (const TensorType& type : node->output_types()) {
+      double bytes = static_cast<double>(SizeOf(type.dtype));
+      for (const int64_t dim : type.shape.dims()) bytes *= dim == kUnknownDim ? 1 : static_cast<double>(dim);
+      if (bytes <= limits::kTensorBytes) continue;
+      return InvalidArgument("%s gives %s, beyond the limit of %d GiB for a tensor; check its sizes and --input-shape",
+                             node->label(), ToString(type), limits::kTensorBytes >> 30);
+    }
+  }
+  return absl::OkStatus();
 }
 
 class Converter {
@@ -254,6 +270,7 @@ class Converter {
     }
     RETURN_IF_ERROR(VerifyGraph(graph_));
     RETURN_IF_ERROR(InferTypes(graph_));
+    if (kind_ != Weights::Kind::kZero) RETURN_IF_ERROR(CheckTensorSizes(graph_));
     if (kind_ == Weights::Kind::kRandom) {
       RETURN_IF_ERROR(
           At("settling random weights", SettleStatistics(graph_, frozen_, options_.settling_batch, notes_)));

@@ -4,15 +4,16 @@
 
 #include "absl/strings/strip.h"
 #include "passes/inference/data_flow.h"
+#include "rewriter/graph/limits.h"
 #include "rewriter/ops/ops.h"
 
 namespace quantize::inference {
 namespace {
 
 // Guards the allocation of values that no file holds.
-constexpr int64_t kMostElements = int64_t{1} << 31;
-
-bool IsAffordable(const Shape& shape) { return shape.is_static() && shape.num_elements() < kMostElements; }
+bool IsAffordable(const Shape& shape) {
+  return shape.is_static() && shape.num_elements() <= limits::kTensorBytes / sizeof(float);
+}
 
 // The reference evaluation seeds a random op by the name of its node.
 std::optional<Tensor> Draw(const std::string& name, std::string op, const Dims& dims) {

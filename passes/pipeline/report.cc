@@ -14,12 +14,4 @@ std::vector<TensorReport> DescribeOutputs(const Graph& graph) {
   return outputs;
 }
 
-int64_t ConstantBytes(const Graph& graph) {
-  int64_t bytes = 0;
-  for (const Node* node : graph.nodes()) {
-    if (const Tensor* constant = node->output().constant()) bytes += static_cast<int64_t>(constant->byte_size());
-  }
-  return bytes;
-}
-
 }  // namespace quantize

@@ -102,16 +102,19 @@ absl::StatusOr<QatResult> MakeQuantizationAware(const Model& original, const Qat
 }
 
 absl::Status WriteTrainingFolder(const QatResult& result, const fs::path& folder) {
-  return WriteFolder(folder, [&](const fs::path& fresh) -> absl::Status {
-    ASSIGN_OR_RETURN(const std::string text, SerializeGraph(result.graph, Encoding::kText));
-    RETURN_IF_ERROR(WriteFile(fresh / "graph.pbtxt", text));
-    const bool has_checkpoint = !result.checkpoint_name.empty();
-    if (result.meta) {
-      ASSIGN_OR_RETURN(const std::string bytes, SerializeMetaGraph(result.graph, *result.meta));
-      RETURN_IF_ERROR(WriteFile(fresh / ((has_checkpoint ? result.checkpoint_name : "graph") + ".meta"), bytes));
-    }
-    return has_checkpoint ? WriteCheckpoint(fresh / result.checkpoint_name, result.variables) : absl::OkStatus();
-  });
+  const bool has_checkpoint = !result.checkpoint_name.empty();
+  FileSet serialized;
+  if (has_checkpoint) {
+    ASSIGN_OR_RETURN(serialized, SerializeCheckpoint(result.checkpoint_name, result.variables));
+  }
+  ASSIGN_OR_RETURN(serialized["graph.pbtxt"], SerializeGraph(result.graph, Encoding::kText));
+  if (result.meta) {
+    ASSIGN_OR_RETURN(serialized[(has_checkpoint ? result.checkpoint_name : "graph") + ".meta"],
+                     SerializeMetaGraph(result.graph, *result.meta));
+  }
+  std::vector<FileContent> files;
+  for (const auto& [name, bytes] : serialized) files.push_back({name, bytes});
+  return WriteFolder(folder, files);
 }
 
 }  // namespace quantize

@@ -23,7 +23,9 @@ absl::StatusOr<ActivationRanges> FromJson(const Json& file) {
   for (const auto& [name, entry] : file.at("ranges").get_ref<const Json::object_t&>()) {
     ActivationRange& range = ranges[name];
     range.whole = {entry.at("min").get<float>(), entry.at("max").get<float>()};
-    for (const Json& channel : entry.value("channels", Json::array())) {
+    // By reference: a copy would recurse as deep as the file nests.
+    const Json none = Json::array();
+    for (const Json& channel : entry.contains("channels") ? entry.at("channels") : none) {
       range.channels.push_back({channel.at(0).get<float>(), channel.at(1).get<float>()});
     }
     if (!IsValid(range.whole) || !std::all_of(range.channels.begin(), range.channels.end(), IsValid)) {
@@ -59,7 +61,7 @@ absl::StatusOr<ActivationRanges> ParseRanges(absl::string_view text) {
 }
 
 absl::StatusOr<ActivationRanges> ReadRanges(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(path, limits::kSideFileBytes));
   return At(path.string(), ParseRanges(text));
 }
 

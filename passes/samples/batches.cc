@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rewriter/graph/limits.h"
+
 namespace quantize {
 namespace {
 
@@ -93,6 +95,10 @@ std::vector<int64_t> SpreadIndices(int64_t size, int64_t count) {
 
 absl::StatusOr<Batch> ReadBatch(const Graph& graph, const Dataset& data, int64_t first, int64_t count) {
   const int64_t fixed_size = FixedBatchSize(graph);
+  if (fixed_size > limits::kBatchSamples) {
+    return InvalidArgument("the model takes batches of %d samples, beyond the limit of %d; lower it with --input-shape",
+                           fixed_size, limits::kBatchSamples);
+  }
   Batch batch;
   batch.padded_samples = fixed_size > 0 ? fixed_size : count;
   batch.samples = std::min(data.is_uniform() ? batch.padded_samples : 1, data.size() - first);

@@ -23,7 +23,7 @@ std::vector<int64_t> ClassesOf(const Tensor& scores) {
 }
 
 absl::StatusOr<std::vector<int64_t>> ReadLabels(const std::filesystem::path& path) {
-  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, limits::kSideFileBytes));
   if (bytes.starts_with("\x93NUMPY")) {
     ASSIGN_OR_RETURN(const Tensor array, At(path.string(), ParseNpy(bytes)));
     if (array.dtype() == DType::kString)

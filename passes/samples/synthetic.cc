@@ -4,6 +4,7 @@
 #include <random>
 
 #include "passes/samples/batches.h"
+#include "rewriter/graph/limits.h"
 #include "rewriter/graph/traversal.h"
 #include "rewriter/ops/ops.h"
 
@@ -134,6 +135,14 @@ absl::StatusOr<std::unique_ptr<Dataset>> SyntheticDataset(const Graph& graph, in
     const bool is_wav = !input->uses().empty() && input->uses()[0].reader->Is("DecodeWav");
     if (SizeOf(dtype) == 0 && !is_wav) {
       return Unsupported("the %s input '%s' cannot be made up; give sample data", ToString(dtype), input->name());
+    }
+    const int64_t elements =
+        NumElements({NumElements(shapes[plans.size()]), std::max<int64_t>(input->output().shape().dim(0), 1)});
+    if (elements < 0 || elements > limits::kSyntheticElements) {
+      return Unsupported(
+          "the input '%s' exceeds the limit of %d elements that can be made up; give sample data or a smaller "
+          "--input-shape",
+          input->name(), limits::kSyntheticElements);
     }
     const auto given = input_ranges.find(input->name());
     plans.push_back(

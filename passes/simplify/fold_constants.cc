@@ -7,17 +7,20 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "passes/simplify/passes.h"
 #include "passes/simplify/queries.h"
 #include "passes/simplify/scopes.h"
+#include "passes/simplify/simplify.h"
+#include "rewriter/graph/limits.h"
 #include "rewriter/graph/matcher.h"
 #include "rewriter/ops/ops.h"
 
 namespace quantize::simplify {
 namespace {
 
-// How many more elements a folded node may store than its inputs did.
-constexpr int64_t kMostGrowth = 1 << 16;
+// Sizes and axes, which other passes need as constants, are folded in a graph of any size.
+constexpr int64_t kAlwaysFoldedBytes = 1024;
 
 std::optional<Tensor> KnownTensor(Value value) {
   const TensorType& type = value.type();
@@ -86,20 +89,28 @@ bool IsFoldable(const Node& node) {
          !UsedPorts(node).empty();
 }
 
-Outcome FoldNode(const Node& node, Patch& patch) {
+// `room` is how many bytes the graph's constants may still grow by.
+Outcome FoldNode(const Node& node, Patch& patch, int64_t& room) {
   if (!IsFoldable(node)) return Outcome::NoMatch();
   std::vector<Tensor> inputs;
   std::vector<const Node*> anchors = node.control_inputs();
-  int64_t most_elements = kMostGrowth;
+  int64_t most_elements = limits::kFoldedGrowth;
+  int64_t growth = 0;
+  absl::flat_hash_set<Value> distinct;
   for (const Value input : node.inputs()) {
-    most_elements += inputs.emplace_back(*input.constant()).size();
+    const Tensor& tensor = inputs.emplace_back(*input.constant());
+    if (distinct.insert(input).second) most_elements += tensor.size();
+    if (input.sole_reader() == &node) growth -= static_cast<int64_t>(tensor.byte_size());
     anchors.insert(anchors.end(), input.node->control_inputs().begin(), input.node->control_inputs().end());
   }
   const Outcome too_large = Outcome::Decline("its result is much larger than its inputs");
   for (const TensorType& type : node.output_types()) {
     if (type.dtype == DType::kResource || type.dtype == DType::kVariant) return Outcome::NoMatch();
     if (type.shape.num_elements() > most_elements) return too_large;
+    growth += std::max<int64_t>(type.shape.num_elements(), 0) * static_cast<int64_t>(SizeOf(type.dtype));
   }
+  if (growth > std::max<int64_t>(room, kAlwaysFoldedBytes))
+    return Outcome::Decline("the constants would outgrow a graph file");
   const absl::StatusOr<std::vector<Tensor>> results = Evaluate(node, inputs);
   if (!results.ok()) return Outcome::Decline(std::string(results.status().message()));
   for (const int port : UsedPorts(node)) {
@@ -109,6 +120,7 @@ Outcome FoldNode(const Node& node, Patch& patch) {
     for (const Node* anchor : anchors) patch.AddControlEdge(*anchor, *constant.node);
     patch.Replace(node.output(port), constant);
   }
+  room -= growth;
   return Outcome::Rewritten();
 }
 
@@ -117,13 +129,14 @@ Outcome FoldNode(const Node& node, Patch& patch) {
 // Types are brought up to date along the way, so that what one folded size reveals is used in the same sweep.
 absl::StatusOr<bool> FoldConstants(Graph& graph, PassContext& context) {
   const Scopes scopes(graph);
+  int64_t room = limits::kFoldedBytes - ConstantBytes(graph);
   bool changed = false;
   for (const Node* node : TopologicalOrder(graph)) {
     if (node->is_removed()) continue;
     if (changed && IsPure(*node)) RETURN_IF_ERROR(InferNodeTypes(graph, *node));
     ASSIGN_OR_RETURN(const bool folded_sizes, FoldSizes(graph, scopes, *node));
     Patch patch(*node);
-    Outcome outcome = FoldNode(*node, patch);
+    Outcome outcome = FoldNode(*node, patch, room);
     if (outcome.rewritten) {
       RETURN_IF_ERROR(ApplyPatch(graph, std::move(patch)));
     } else if (!outcome.reason.empty()) {

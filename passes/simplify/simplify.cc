@@ -40,4 +40,12 @@ absl::Status Simplify(Graph& graph, PassContext& context) {
   return RunPassesToFixpoint(SimplifyPasses(), graph, context).status();
 }
 
+int64_t ConstantBytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Node* node : graph.nodes()) {
+    if (const Tensor* constant = node->output().constant()) bytes += static_cast<int64_t>(constant->byte_size());
+  }
+  return bytes;
+}
+
 }  // namespace quantize

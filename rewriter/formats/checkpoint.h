@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "rewriter/graph/status.h"
 #include "rewriter/graph/tensor.h"
@@ -43,7 +44,14 @@ class Checkpoint {
 absl::StatusOr<std::optional<std::filesystem::path>> FindCheckpoint(const std::filesystem::path& model,
                                                                     const std::filesystem::path& given = {});
 
-// Writes a V2 checkpoint of one shard, and the file "checkpoint" beside it that names it.
+// The files that exist of the checkpoint at `prefix`, with its .meta file and the file "checkpoint".
+std::vector<std::filesystem::path> FilesOfCheckpoint(const std::filesystem::path& prefix);
+
+// The bytes of each file, by its name.
+using FileSet = std::map<std::string, std::string>;
+
+// A V2 checkpoint of one shard, and the file "checkpoint" that names it.
+absl::StatusOr<FileSet> SerializeCheckpoint(const std::string& name, const std::map<std::string, Tensor>& tensors);
 absl::Status WriteCheckpoint(const std::filesystem::path& prefix, const std::map<std::string, Tensor>& tensors);
 
 }  // namespace quantize

@@ -58,4 +58,7 @@ absl::StatusOr<std::unique_ptr<Dataset>> OpenDataset(const std::filesystem::path
                                                      const std::vector<DataInput>& inputs,
                                                      const Preprocessing& preprocessing = {});
 
+// The files that OpenDataset() reads.
+absl::StatusOr<std::vector<std::filesystem::path>> FilesOfDataset(const std::filesystem::path& path);
+
 }  // namespace quantize

@@ -3,24 +3,22 @@
 #include <cstdint>
 #include <string>
 
+#include "rewriter/graph/limits.h"
 #include "rewriter/graph/status.h"
 #include "rewriter/graph/tensor.h"
 
 namespace quantize {
 
-inline constexpr int kMostAxes = 254;
-// For one tensor, and for all the constants of a graph once their repeated values are spelled out.
-inline constexpr int64_t kMostTensorBytes = int64_t{8} << 30;
-
 // The memory that a tensor needs, whose dimensions come from a file.
 inline absl::StatusOr<int64_t> CheckedByteSize(DType dtype, const Dims& dims) {
   const int64_t element_size = dtype == DType::kString ? sizeof(std::string) : SizeOf(dtype);
   if (element_size == 0) return Unsupported("tensors of type %s cannot be read", ToString(dtype));
-  if (dims.size() > kMostAxes) return InvalidArgument("a tensor has %d axes; the limit is %d", dims.size(), kMostAxes);
+  if (dims.size() > limits::kTensorAxes)
+    return InvalidArgument("a tensor has %d axes; the limit is %d", dims.size(), limits::kTensorAxes);
   const int64_t count = NumElements(dims);
-  if (count < 0 || count > kMostTensorBytes / element_size) {
+  if (count < 0 || count > limits::kTensorBytes / element_size) {
     return InvalidArgument("a tensor of shape %s has a negative size or exceeds the limit of %d GiB", ToString(dims),
-                           kMostTensorBytes >> 30);
+                           limits::kTensorBytes >> 30);
   }
   return count * element_size;
 }

@@ -5,7 +5,6 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -13,16 +12,13 @@
 #include "rewriter/formats/graph_proto.h"
 #include "rewriter/formats/meta_graph_proto.h"
 #include "rewriter/formats/sniff.h"
+#include "rewriter/graph/limits.h"
 
 namespace quantize {
 namespace {
 
 using google::protobuf::Message;
 using google::protobuf::TextFormat;
-
-// Protobuf's own limits for binary messages.
-constexpr size_t kMostBytes = std::numeric_limits<int32_t>::max();
-constexpr int kMostNesting = 100;
 
 // Keeps the first error, and a note on the first few fields that were skipped.
 class TextDiagnostics : public google::protobuf::io::ErrorCollector {
@@ -62,7 +58,10 @@ absl::Status ParseMessage(const Outline& outline, Message& message, std::vector<
   google::protobuf::io::ArrayInputStream stream(outline.body.data(), static_cast<int>(outline.body.size()));
   if (outline.encoding == Encoding::kBinary) {
     if (message.ParseFromZeroCopyStream(&stream)) return absl::OkStatus();
-    return InvalidArgument("it is damaged or no TensorFlow graph; copy it again in binary mode, or export it again");
+    return InvalidArgument(
+        "it is damaged, no TensorFlow graph, or nested beyond the limit of %d levels; copy it again in binary mode, or "
+        "export it again",
+        limits::kMessageNesting);
   }
   if (outline.title_lines > 0)
     notes.push_back(absl::StrCat("Skipped the title above line ", outline.title_lines + 1, "."));
@@ -70,7 +69,7 @@ absl::Status ParseMessage(const Outline& outline, Message& message, std::vector<
   TextFormat::Parser parser;
   parser.RecordErrorsTo(&diagnostics);
   parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(kMostNesting);
+  parser.SetRecursionLimit(limits::kMessageNesting);
   parser.Parse(&stream, &message);
   return diagnostics.error();
 }
@@ -93,13 +92,14 @@ absl::Status ParseContainer(const Outline& outline, schema::MetaGraphDef& proto,
 }
 
 absl::StatusOr<std::string> Serialize(const Message& message, Encoding encoding) {
-  if (message.ByteSizeLong() > kMostBytes) return InvalidArgument("the graph exceeds protobuf's limit of 2 GiB");
+  if (message.ByteSizeLong() > limits::kModelFileBytes)
+    return InvalidArgument("the graph exceeds protobuf's limit of 2 GiB");
   if (encoding == Encoding::kBinary) return message.SerializeAsString();
   TextFormat::Printer printer;
   // They would be printed by number, which no parser accepts.
   printer.SetHideUnknownFields(true);
   std::string text;
-  if (printer.PrintToString(message, &text) && text.size() <= kMostBytes) return text;
+  if (printer.PrintToString(message, &text) && text.size() <= limits::kModelFileBytes) return text;
   return InvalidArgument("as text, the graph exceeds protobuf's limit of 2 GiB; write a binary .pb file");
 }
 
@@ -111,7 +111,8 @@ Encoding EncodingFor(const std::filesystem::path& path) {
 }
 
 absl::StatusOr<MetaGraph> ParseMetaGraph(absl::string_view bytes) {
-  if (bytes.size() > kMostBytes) return InvalidArgument("it exceeds protobuf's limit of 2 GiB, so it is no graph");
+  if (bytes.size() > limits::kModelFileBytes)
+    return InvalidArgument("it exceeds protobuf's limit of 2 GiB, so it is no graph");
   ASSIGN_OR_RETURN(const Outline outline, Sniff(bytes));
   MetaGraph result{outline.container};
   schema::MetaGraphDef proto;

@@ -119,8 +119,8 @@ class Decoder {
     const Dims dims = DecodeShape(proto.tensor_shape()).dims();
     ASSIGN_OR_RETURN(const int64_t bytes, CheckedByteSize(dtype, dims));
     tensor_bytes_ += bytes;
-    if (tensor_bytes_ > kMostTensorBytes) {
-      return InvalidArgument("the graph's constants exceed the limit of %d GiB", kMostTensorBytes >> 30);
+    if (tensor_bytes_ > limits::kTensorBytes) {
+      return InvalidArgument("the graph's constants exceed the limit of %d GiB", limits::kTensorBytes >> 30);
     }
     ASSIGN_OR_RETURN(Tensor tensor, DecodeTensor(proto, dtype, dims));
     return std::optional<Attr>(std::move(tensor));

@@ -70,15 +70,6 @@ absl::Status BindVariables(Model& model) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<fs::path> FindGraphFile(const fs::path& path) {
-  std::error_code error;
-  if (!fs::is_directory(path, error)) return path;
-  for (const char* name : {"saved_model.pb", "saved_model.pbtxt", "graph.pbtxt"}) {
-    if (fs::exists(path / name, error)) return path / name;
-  }
-  return InvalidArgument("%s: this folder has no saved_model.pb; name the .pb, .pbtxt or .meta file", path.string());
-}
-
 absl::Status CheckFit(const Node& variable, const TensorType& saved, absl::string_view slice) {
   ASSIGN_OR_RETURN(const Slice part, ParseSlice(slice, saved.shape.dims()));
   TensorType declared{WithoutRef(variable.attr<DType>("dtype", saved.dtype)), variable.attr<Shape>("shape")};
@@ -90,6 +81,15 @@ absl::Status CheckFit(const Node& variable, const TensorType& saved, absl::strin
 }
 
 }  // namespace
+
+absl::StatusOr<fs::path> FindGraphFile(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return path;
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt", "graph.pbtxt"}) {
+    if (fs::exists(path / name, error)) return path / name;
+  }
+  return InvalidArgument("%s: this folder has no saved_model.pb; name the .pb, .pbtxt or .meta file", path.string());
+}
 
 absl::StatusOr<Model> ReadModel(const fs::path& path) {
   ASSIGN_OR_RETURN(const fs::path file, FindGraphFile(path));

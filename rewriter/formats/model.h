@@ -32,6 +32,9 @@ struct Model {
   std::vector<std::string> notes;
 };
 
+// `path` itself, or for a folder the file in it that holds the graph.
+absl::StatusOr<std::filesystem::path> FindGraphFile(const std::filesystem::path& path);
+
 // Takes a GraphDef or MetaGraphDef file, or a SavedModel's folder or saved_model.pb. The content decides which it is.
 absl::StatusOr<Model> ReadModel(const std::filesystem::path& path);
 

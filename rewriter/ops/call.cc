@@ -2,23 +2,26 @@
 
 #include <algorithm>
 
+#include "rewriter/graph/limits.h"
+
 namespace quantize::ops {
 namespace {
 
-constexpr int64_t kMaxElements = int64_t{1} << 32;
-constexpr int64_t kMaxRank = 254;
-
 absl::Status CheckDims(const Shape& shape) {
+  REQUIRE(shape.rank() <= limits::kTensorAxes, "its result has %d axes; the limit is %d", shape.rank(),
+          limits::kTensorAxes);
   for (const int64_t dim : shape.dims()) REQUIRE(dim >= kUnknownDim, "its result would have a negative size");
   return absl::OkStatus();
 }
 
-absl::Status CheckComputable(const Shape& shape) {
-  RETURN_IF_ERROR(CheckDims(shape));
-  Dims extents = shape.dims();
+absl::Status CheckComputable(const TensorType& type) {
+  RETURN_IF_ERROR(CheckDims(type.shape));
+  Dims extents = type.shape.dims();
   for (int64_t& extent : extents) extent = std::max<int64_t>(extent, 1);
   const int64_t count = NumElements(extents);
-  REQUIRE(count >= 0 && count <= kMaxElements, "its result %s is too large", ToString(shape));
+  const int64_t element_size = type.dtype == DType::kString ? sizeof(std::string) : SizeOf(type.dtype);
+  REQUIRE(count >= 0 && count <= limits::kTensorBytes / std::max<int64_t>(element_size, 1),
+          "its result %s is too large: the limit for a tensor is %d GiB", ToString(type), limits::kTensorBytes >> 30);
   return absl::OkStatus();
 }
 
@@ -89,7 +92,7 @@ std::optional<int64_t> Call::integer(int index) const {
 std::optional<PartialInts> Call::partial_ints(int index) const {
   if (const std::optional<Ints> values = ints(index)) return PartialInts(values->begin(), values->end());
   const int64_t count = shape(index).num_elements();
-  if (count < 0 || count > kMaxRank) return std::nullopt;
+  if (count < 0 || count > limits::kTensorAxes) return std::nullopt;
   return type(index).elements.size() == count ? type(index).elements : PartialInts(count);
 }
 
@@ -110,7 +113,7 @@ absl::Status Call::Yield(DType dtype, const Shape& shape, absl::FunctionRef<Resu
 
 absl::Status Call::Yield(TensorType type, absl::FunctionRef<Result()> compute) {
   if (!evaluating_) return Declare(std::move(type));
-  RETURN_IF_ERROR(CheckComputable(type.shape));
+  RETURN_IF_ERROR(CheckComputable(type));
   if (type.shape.num_elements() == 0) return Accept(type, Tensor(type.dtype, type.shape.dims()));
   ASSIGN_OR_RETURN(const Tensor tensor, compute());
   return Accept(type, tensor);
@@ -121,7 +124,7 @@ absl::Status Call::YieldAll(std::vector<TensorType> types, absl::FunctionRef<Res
     for (TensorType& type : types) RETURN_IF_ERROR(Declare(std::move(type)));
     return absl::OkStatus();
   }
-  for (const TensorType& type : types) RETURN_IF_ERROR(CheckComputable(type.shape));
+  for (const TensorType& type : types) RETURN_IF_ERROR(CheckComputable(type));
   ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, compute());
   for (size_t port = 0; port < types.size(); ++port) RETURN_IF_ERROR(Accept(types[port], tensors[port]));
   return absl::OkStatus();

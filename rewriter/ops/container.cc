@@ -2,12 +2,11 @@
 
 #include <numeric>
 
+#include "rewriter/graph/limits.h"
 #include "rewriter/ops/shapes.h"
 #include "rewriter/ops/strided.h"
 
 namespace quantize::ops {
-
-constexpr int64_t kMaxSize = 1 << 24;
 
 absl::StatusOr<Container> Container::Create(DType dtype, Shape element_shape, int64_t size, bool grows) {
   if (SizeOf(dtype) == 0 && dtype != DType::kString) return Unsupported("it cannot hold %s", ToString(dtype));
@@ -29,7 +28,8 @@ Tensor Container::IntoHandle(DType dtype, Dims dims) && {
 }
 
 absl::Status Container::Resize(int64_t size) {
-  REQUIRE(size >= 0 && size <= kMaxSize, "it cannot hold %d elements", size);
+  REQUIRE(size >= 0 && size <= limits::kListElements, "it cannot hold %d elements; the limit is %d", size,
+          limits::kListElements);
   elements_.resize(size);
   return absl::OkStatus();
 }

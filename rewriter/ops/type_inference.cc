@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "rewriter/graph/limits.h"
 #include "rewriter/graph/traversal.h"
 #include "rewriter/ops/partial_values.h"
 #include "rewriter/ops/registry.h"
@@ -46,7 +47,7 @@ Types TypesOfUnknownOp(const Node& node) {
   for (const Use& use : node.uses()) count = std::max<size_t>(count, use.reader->input(use.index).port + 1);
   if (dtypes.empty() && count == 1) dtypes = {node.attr<DType>("out_type", node.attr<DType>("dtype"))};
   // A port number comes from the file, and an op with more outputs than this is a mistake in it.
-  Types types(std::min<size_t>(count, 1 << 16));
+  Types types(std::min<size_t>(count, limits::kNodeOutputs));
   for (int port = 0; port < static_cast<int>(types.size()); ++port) {
     const DType guess = dtypes.size() == count ? WithoutRef(dtypes[port]) : DType::kUnknown;
     types[port].dtype = guess != DType::kUnknown && count > 1 ? guess : TypeByReaders(node.output(port), guess);

@@ -104,15 +104,10 @@ using FilesTest = FolderTest;
 TEST_F(FilesTest, AFolderIsReplacedWholeOrNotAtAll) {
   Put("out/old", "1");
   Put("out/notes/mine", "2");
-  const auto write_then = [&](const absl::Status& outcome) {
-    return WriteFolder(folder_ / "out/", [&](const fs::path& fresh) {
-      EXPECT_OK(WriteFile(fresh / "old", "3"));
-      return outcome;
-    });
-  };
-  EXPECT_THAT(ErrorOf(write_then(InvalidArgument("disk full"))), HasSubstr("disk full"));
+  const std::vector<FileContent> files = {{"old", "3"}, {"no/such/folder", "4"}};
+  EXPECT_THAT(ErrorOf(WriteFolder(folder_ / "out/", files)), HasSubstr("cannot write"));
   EXPECT_EQ(*ReadFile(folder_ / "out/old"), "1");
-  ASSERT_OK(write_then(absl::OkStatus()));
+  ASSERT_OK(WriteFolder(folder_ / "out/", std::span(files).first(1)));
   EXPECT_EQ(*ReadFile(folder_ / "out/old"), "3");
   EXPECT_EQ(*ReadFile(folder_ / "out/notes/mine"), "2");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), {}), 1);
@@ -123,7 +118,7 @@ TEST_F(FilesTest, AFileIsWrittenThroughALinkAndNeverOverAFolder) {
   Put("link", "2");
   EXPECT_EQ(*ReadFile(folder_ / "real"), "2");
   EXPECT_TRUE(IsSameFile(folder_ / "link", folder_ / "real"));
-  EXPECT_THAT(ErrorOf(WriteFile(Put("sub/x", "").parent_path(), "3")), HasSubstr("Is a directory"));
+  EXPECT_THAT(ErrorOf(WriteFile(Put("sub/x", "").parent_path(), "3")), HasSubstr("is a folder"));
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_), {}), 3);
 }
 

@@ -5,7 +5,6 @@
 #include "rewriter/formats/checkpoint/table.h"
 #include "rewriter/formats/checkpoint/versions.h"
 #include "rewriter/formats/file_tensors.h"
-#include "rewriter/formats/files.h"
 #include "rewriter/formats/schema/checkpoint.pb.h"
 #include "rewriter/formats/tensor_proto.h"
 
@@ -158,7 +157,7 @@ absl::StatusOr<std::unique_ptr<Checkpoint>> OpenBundle(const fs::path& prefix) {
   return std::unique_ptr<Checkpoint>(std::move(bundle));
 }
 
-absl::Status WriteBundle(const fs::path& prefix, const std::map<std::string, Tensor>& tensors) {
+absl::StatusOr<FileSet> SerializeBundle(const std::string& name, const std::map<std::string, Tensor>& tensors) {
   schema::BundleHeaderProto header;
   header.set_num_shards(1);
   header.mutable_version()->set_producer(kBundleVersion);
@@ -175,8 +174,10 @@ absl::Status WriteBundle(const fs::path& prefix, const std::map<std::string, Ten
     entry.set_size(static_cast<int64_t>(data.size()) - entry.offset());
     index[key] = entry.SerializeAsString();
   }
-  RETURN_IF_ERROR(WriteFile(ShardOf(prefix, 0, 1), data));
-  return WriteFile(IndexOf(prefix), SerializeTable(index));
+  FileSet files;
+  files[ShardOf(name, 0, 1)] = std::move(data);
+  files[IndexOf(name)] = SerializeTable(index);
+  return files;
 }
 
 }  // namespace quantize

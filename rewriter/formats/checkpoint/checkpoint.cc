@@ -21,12 +21,20 @@ absl::StatusOr<Tensor> Checkpoint::Read(const std::string& key, absl::string_vie
   return CutSlice(whole, box);
 }
 
-absl::Status WriteCheckpoint(const std::filesystem::path& prefix, const std::map<std::string, Tensor>& tensors) {
-  RETURN_IF_ERROR(WriteBundle(prefix, tensors));
+absl::StatusOr<FileSet> SerializeCheckpoint(const std::string& name, const std::map<std::string, Tensor>& tensors) {
+  ASSIGN_OR_RETURN(FileSet files, SerializeBundle(name, tensors));
   // A relative name lets the folder be moved.
-  const std::string name = absl::CEscape(prefix.filename().string());
-  return WriteFile(prefix.parent_path() / "checkpoint",
-                   absl::StrFormat("model_checkpoint_path: \"%s\"\nall_model_checkpoint_paths: \"%s\"\n", name, name));
+  const std::string quoted = absl::CEscape(name);
+  files["checkpoint"] =
+      absl::StrFormat("model_checkpoint_path: \"%s\"\nall_model_checkpoint_paths: \"%s\"\n", quoted, quoted);
+  return files;
+}
+
+absl::Status WriteCheckpoint(const std::filesystem::path& prefix, const std::map<std::string, Tensor>& tensors) {
+  ASSIGN_OR_RETURN(const FileSet serialized, SerializeCheckpoint(prefix.filename(), tensors));
+  std::vector<FileContent> files;
+  for (const auto& [name, bytes] : serialized) files.push_back({prefix.parent_path() / name, bytes});
+  return WriteFiles(files);
 }
 
 }  // namespace quantize

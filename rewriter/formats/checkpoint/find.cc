@@ -43,7 +43,7 @@ struct IgnoreErrors : google::protobuf::io::ErrorCollector {
 
 // The file names a path on the machine that trained the model. Only its tail is trusted, and only inside `folder`.
 Prefix NamedByStateFile(const fs::path& folder) {
-  const std::string text = ReadFile(folder / "checkpoint").value_or("");
+  const std::string text = ReadFile(folder / "checkpoint", limits::kSideFileBytes).value_or("");
   // A backslash is a Windows separator, unless it starts the octal escape of a byte outside ASCII.
   const std::string portable =
       absl::StrReplaceAll(WithoutByteOrderMark(text), {{"\\\\", "/"}, {"\\2", "\\2"}, {"\\3", "\\3"}, {"\\", "/"}});
@@ -101,6 +101,20 @@ Prefix Search(const fs::path& path, bool looks_beside) {
 }
 
 }  // namespace
+
+std::vector<fs::path> FilesOfCheckpoint(const fs::path& prefix) {
+  const std::string stem = prefix.filename().string();
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator entry(FolderOf(prefix), error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    const absl::string_view whole = WithoutShardSuffix(name);
+    if (name == "checkpoint" || whole == stem || whole == stem + ".index" || whole == stem + ".data" ||
+        whole == stem + ".meta")
+      files.push_back(entry->path());
+  }
+  return files;
+}
 
 absl::StatusOr<Prefix> FindCheckpoint(const fs::path& model, const fs::path& given) {
   if (given.empty()) return Search(model, /*looks_beside=*/true);

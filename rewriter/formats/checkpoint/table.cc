@@ -7,6 +7,8 @@
 #include <bit>
 #include <cstring>
 
+#include "rewriter/graph/limits.h"
+
 namespace quantize {
 namespace {
 
@@ -18,8 +20,6 @@ constexpr int64_t kFooterBytes = 48;
 constexpr int64_t kTrailerBytes = 5;
 constexpr char kUncompressed = 0;
 constexpr char kSnappy = 1;
-// Keys share their prefixes, so a small file could spell out very many bytes.
-constexpr size_t kMostKeyBytes = 4096;
 
 absl::Status Damaged(absl::string_view what) { return InvalidArgument("it is damaged (%s); copy it again", what); }
 
@@ -49,7 +49,7 @@ absl::StatusOr<std::string> ReadBlock(const ByteSource& file, BlockHandle handle
   return Damaged("a block cannot be decompressed");
 }
 
-absl::Status ReadEntries(const ByteSource& file, BlockHandle handle, Table& table) {
+absl::Status ReadEntries(const ByteSource& file, BlockHandle handle, Table& table, int64_t& name_bytes) {
   ASSIGN_OR_RETURN(const std::string block, ReadBlock(file, handle));
   // The block ends with offsets for binary search, and their number.
   absl::string_view tail = absl::string_view(block).substr(block.size() - std::min<size_t>(block.size(), 4));
@@ -63,7 +63,11 @@ absl::Status ReadEntries(const ByteSource& file, BlockHandle handle, Table& tabl
         shared > key.size() || added > entries.size() || value_size > entries.size() - added) {
       return Damaged("an entry is cut short");
     }
-    if (shared + added > kMostKeyBytes) return InvalidArgument("a name exceeds the limit of %d bytes", kMostKeyBytes);
+    name_bytes += static_cast<int64_t>(shared + added);
+    if (shared + added > limits::kCheckpointNameBytes || name_bytes > limits::kAllCheckpointNameBytes) {
+      return InvalidArgument("its names exceed the limit of %d bytes each or %d MiB together",
+                             limits::kCheckpointNameBytes, limits::kAllCheckpointNameBytes >> 20);
+    }
     key.replace(shared, std::string::npos, entries.data(), added);
     table[key] = std::string(entries.substr(added, value_size));
     entries.remove_prefix(added + value_size);
@@ -103,14 +107,15 @@ absl::StatusOr<Table> ReadTable(const ByteSource& file) {
   RETURN_IF_ERROR(ConsumeHandle(handles).status());
   ASSIGN_OR_RETURN(const BlockHandle index_handle, ConsumeHandle(handles));
   Table index;
-  RETURN_IF_ERROR(ReadEntries(file, index_handle, index));
+  int64_t name_bytes = 0;
+  RETURN_IF_ERROR(ReadEntries(file, index_handle, index, name_bytes));
   Table table;
   uint64_t end_of_previous = 0;
   for (const auto& entry : index) {
     absl::string_view bytes = entry.second;
     ASSIGN_OR_RETURN(const BlockHandle handle, ConsumeHandle(bytes));
     if (handle.offset < end_of_previous) return Damaged("blocks overlap");
-    RETURN_IF_ERROR(ReadEntries(file, handle, table));
+    RETURN_IF_ERROR(ReadEntries(file, handle, table, name_bytes));
     end_of_previous = handle.offset + handle.size;
   }
   return table;

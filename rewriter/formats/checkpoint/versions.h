@@ -10,7 +10,7 @@ namespace quantize {
 
 // V2: PREFIX.index and PREFIX.data-K-of-N.
 absl::StatusOr<std::unique_ptr<Checkpoint>> OpenBundle(const std::filesystem::path& prefix);
-absl::Status WriteBundle(const std::filesystem::path& prefix, const std::map<std::string, Tensor>& tensors);
+absl::StatusOr<FileSet> SerializeBundle(const std::string& name, const std::map<std::string, Tensor>& tensors);
 
 // V1: PREFIX itself, or PREFIX-K-of-N.
 absl::StatusOr<std::unique_ptr<Checkpoint>> OpenV1Checkpoint(const std::filesystem::path& prefix);

@@ -97,6 +97,9 @@ OpenedFile OpenArrays(const std::filesystem::path& path, const std::vector<DataI
         (array.dtype() == DType::kString) != (input.type.dtype == DType::kString)) {
       return InvalidArgument("the data is %s, but %s", ToString(array.dtype()), Describe(input));
     }
+    if (NumElements(array.dims()) == 0 && array.dims()[0] > 0) {
+      return InvalidArgument("the samples of the shape %s are empty; save the data again", ToString(array.dims()));
+    }
     const bool is_preprocessed = inputs.size() == 1 ? array.dtype() != DType::kString : input.type.shape.rank() == 4;
     Column& column =
         columns.emplace_back(Column{input, std::move(array), is_preprocessed ? preprocessing : Preprocessing()});

@@ -153,14 +153,17 @@ std::unique_ptr<Dataset> InMemoryDataset(std::vector<Tensor> tensors) {
   return std::make_unique<TensorDataset>(std::move(tensors));
 }
 
+absl::StatusOr<std::vector<fs::path>> FilesOfDataset(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_directory(path, error)) return At(path.string(), ListSamples(path));
+  return std::vector{path};
+}
+
 absl::StatusOr<std::unique_ptr<Dataset>> OpenDataset(const fs::path& path, const std::vector<DataInput>& inputs,
                                                      const Preprocessing& preprocessing) {
   if (inputs.empty())
     return InvalidArgument("%s: the model has no input to feed; name one with --inputs", path.string());
-  std::vector<fs::path> files = {path};
-  if (std::error_code error; fs::is_directory(path, error)) {
-    ASSIGN_OR_RETURN(files, At(path.string(), ListSamples(path)));
-  }
+  ASSIGN_OR_RETURN(std::vector<fs::path> files, FilesOfDataset(path));
   auto dataset = std::make_unique<FileDataset>(inputs, preprocessing);
   for (fs::path& file : files) RETURN_IF_ERROR(dataset->Append(std::move(file)));
   if (dataset->size() == 0) {

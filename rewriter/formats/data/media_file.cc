@@ -119,6 +119,10 @@ OpenedFile OpenImage(const fs::path& path, const DataInput& input, const Preproc
   RETURN_IF_ERROR(OpenFile(path).status());
   int width = 0, height = 0, channels_in_file = 0;
   if (stbi_info(path.c_str(), &width, &height, &channels_in_file) == 0) return BadImage();
+  if (int64_t{width} * height > limits::kPicturePixels) {
+    return InvalidArgument("it has %dx%d pixels, beyond the limit of %d; shrink or remove it", height, width,
+                           limits::kPicturePixels);
+  }
   const PixelLayout layout = LayoutOf(input.type.shape);
   ASSIGN_OR_RETURN(Dims dims, PreprocessedDims({height, width, layout.channels}, preprocessing));
   const Dims picture = dims;

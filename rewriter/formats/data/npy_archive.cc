@@ -12,13 +12,21 @@ namespace {
 absl::Status DamagedZip() { return InvalidArgument("it is a truncated or damaged .npz file; copy or save it again"); }
 
 absl::StatusOr<std::unique_ptr<ByteSource>> Unpack(zip_t* zip, int64_t index) {
+  zip_stat_t stated;
+  if (zip_stat_index(zip, index, 0, &stated) != 0) return DamagedZip();
+  if (stated.size > limits::kUnpackedBytes) {
+    return InvalidArgument("an array unpacks to %d bytes, beyond the limit of %d GiB; use fewer samples, or .npy files",
+                           stated.size, limits::kUnpackedBytes >> 30);
+  }
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(zip_fopen_index(zip, index, 0), zip_fclose);
   if (member == nullptr) return DamagedZip();
   FileHandle file(std::tmpfile(), std::fclose);
   if (file == nullptr) return SystemError("create a temporary file to unpack it");
   std::string buffer(1 << 16, '\0');
+  uint64_t unpacked = 0;
   while (const zip_int64_t count = zip_fread(member.get(), buffer.data(), buffer.size())) {
-    if (count < 0) return DamagedZip();
+    unpacked += count;
+    if (count < 0 || unpacked > stated.size) return DamagedZip();
     if (std::fwrite(buffer.data(), count, 1, file.get()) != 1) return SystemError("unpack it into a temporary file");
   }
   return SourceOfFile(std::move(file));

@@ -36,6 +36,7 @@ std::vector<Between> SampleAxis(int64_t from, int64_t to, int64_t kept) {
   return pixels;
 }
 
+template <class Pixel>
 Tensor ResizeAndCrop(const Tensor& images, const Dims& resized, const Dims& cropped) {
   const std::vector<Between> rows = SampleAxis(images.dim(1), resized[0], cropped[0]);
   const std::vector<Between> columns = SampleAxis(images.dim(2), resized[1], cropped[1]);
@@ -45,7 +46,7 @@ Tensor ResizeAndCrop(const Tensor& images, const Dims& resized, const Dims& crop
   Tensor result = Tensor::Uninitialized(DType::kFloat, WithBatch(images.dim(0), cropped));
   float* out = result.mutable_data<float>();
   for (int64_t image = 0; image < images.dim(0); ++image) {
-    const float* pixels = images.Rows(image, 1).data<float>();
+    const Pixel* pixels = images.Rows(image, 1).data<Pixel>();
     const auto along = [&](int64_t row, const Between& x, int64_t c) {
       return mix(pixels[(row * width + x.low) * channels + c], pixels[(row * width + x.high) * channels + c],
                  x.weight_of_high);
@@ -110,10 +111,14 @@ absl::StatusOr<Tensor> Preprocess(const Tensor& batch, const Preprocessing& prep
   if (!IsStated(preprocessing)) return batch;
   const Dims sample(batch.dims().begin() + 1, batch.dims().end());
   ASSIGN_OR_RETURN(const Dims cropped, PreprocessedDims(sample, preprocessing));
-  Tensor floats = batch.CastTo(DType::kFloat);
-  if (preprocessing.resize || preprocessing.crop)
-    floats = ResizeAndCrop(floats, ResizedDims(sample, preprocessing), cropped);
-  return Normalize(floats, sample.empty() ? 1 : sample.back(), preprocessing);
+  const int64_t channels = sample.empty() ? 1 : sample.back();
+  if (!preprocessing.resize && !preprocessing.crop)
+    return Normalize(batch.CastTo(DType::kFloat), channels, preprocessing);
+  const Dims resized = ResizedDims(sample, preprocessing);
+  // A photograph is far larger than what is sampled from it, so it is not converted whole.
+  return Normalize(batch.dtype() == DType::kUint8 ? ResizeAndCrop<uint8_t>(batch, resized, cropped)
+                                                  : ResizeAndCrop<float>(batch.CastTo(DType::kFloat), resized, cropped),
+                   channels, preprocessing);
 }
 
 }  // namespace quantize

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "rewriter/graph/limits.h"
 #include "rewriter/ops/codes.h"
 #include "rewriter/ops/registry.h"
 #include "rewriter/ops/shapes.h"
@@ -7,9 +8,6 @@
 
 namespace quantize::ops {
 namespace {
-
-// A count that comes from an attribute must not exhaust the memory.
-constexpr int64_t kMaxOutputs = 1 << 20;
 
 // Joins `count` inputs from `first` on, each as `part` gives it.
 absl::Status YieldJoined(Call& call, int axis_input, int first, int count, absl::FunctionRef<Tensor(int)> part) {
@@ -79,7 +77,8 @@ absl::Status Pack(Call& call) {
 
 absl::StatusOr<int64_t> OutputCount(const Call& call, const char* name) {
   const int64_t count = call.attr<int64_t>(name, -1);
-  REQUIRE(count >= 0 && count <= kMaxOutputs, "its attribute %s is missing or out of range", name);
+  REQUIRE(count >= 0 && count <= limits::kNodeOutputs,
+          "its attribute %s is missing, negative or beyond the limit of %d", name, limits::kNodeOutputs);
   return count;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "rewriter/graph/limits.h"
+
 namespace quantize::fused {
 namespace {
 
@@ -12,7 +14,7 @@ constexpr int64_t kSliceBytes = 256 << 10;
 constexpr int64_t kSlicesPerGroup = 8;
 constexpr int64_t kGroupBytes = 512 << 10;
 constexpr int64_t kWorkPerByte = 8;
-constexpr int64_t kLargestTensor = int64_t{1} << 32;
+constexpr int64_t kLargestTensor = limits::kTensorBytes / sizeof(float);
 
 // First fit from the lowest address, which keeps reusing the memory that is in the cache.
 class ArenaPlanner {

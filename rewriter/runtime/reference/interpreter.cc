@@ -5,6 +5,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_map.h"
+#include "rewriter/graph/limits.h"
 #include "rewriter/ops/ops.h"
 #include "rewriter/runtime/reference/program.h"
 
@@ -14,9 +15,6 @@ namespace {
 
 using Kind = Instruction::Kind;
 using Tensors = std::vector<Tensor>;
-
-// Over all loops of one run.
-constexpr int64_t kMaxIterations = 1'000'000;
 
 bool IsAlive(const Tensor& tensor) { return tensor.dtype() != DType::kUnknown; }
 
@@ -106,8 +104,9 @@ class Execution {
 
   absl::Status RunLoop(const Frame& frame) {
     for (bool is_first = true;; is_first = false) {
-      if (++iterations_ > kMaxIterations) {
-        return InvalidArgument("the loop '%s' has not ended after %d iterations", frame.name, kMaxIterations);
+      if (++iterations_ > limits::kLoopIterations) {
+        return InvalidArgument("the loop '%s' has not ended after %d iterations, the limit for one run", frame.name,
+                               limits::kLoopIterations);
       }
       Iteration iteration{is_first};
       RETURN_IF_ERROR(RunTasks(frame, iteration));

@@ -1,14 +1,13 @@
 #include <map>
 #include <queue>
 
+#include "rewriter/graph/limits.h"
 #include "rewriter/runtime/reference/program.h"
 
 namespace quantize::reference {
 namespace {
 
 using Kind = Instruction::Kind;
-
-constexpr int kMaxNesting = 64;
 
 bool IsWithin(const Program& program, int inner, int outer) {
   while (inner != kNone && inner != outer) inner = program.frames[inner].parent;
@@ -40,8 +39,9 @@ absl::StatusOr<bool> PlaceInFrames(Program& program, std::map<std::string, int>&
       const auto [loop, is_new] =
           loops.emplace(instruction.node->attr<std::string>("frame_name"), program.frames.size());
       if (is_new) program.frames.push_back({loop->first, 0});
-      if (IsWithin(program, frame, loop->second) || DepthOf(program, frame) >= kMaxNesting) {
-        return InvalidArgument("%s: its loop lies inside itself or is nested too deeply", instruction.node->label());
+      if (IsWithin(program, frame, loop->second) || DepthOf(program, frame) >= limits::kLoopNesting) {
+        return InvalidArgument("%s: its loop lies inside itself or is nested too deeply; the limit is %d levels",
+                               instruction.node->label(), limits::kLoopNesting);
       }
       int& parent = program.frames[loop->second].parent;
       if (frame != parent && IsWithin(program, frame, parent)) {
