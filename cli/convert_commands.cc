@@ -72,7 +72,7 @@ absl::Status TransformCommand(const Arguments& arguments) {
 }
 
 absl::Status ReportCommand(const Arguments& arguments) {
-  RETURN_IF_ERROR(CheckOutput("--out", arguments.out, arguments));
+  RETURN_IF_ERROR(CheckOutputs(arguments));
   ASSIGN_OR_RETURN(const std::string json, ReadFile(arguments.in));
   ASSIGN_OR_RETURN(const std::string page, At(arguments.in, ReportPage(json)));
   return WriteFile(arguments.out, page);
