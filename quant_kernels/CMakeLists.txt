@@ -1,5 +1,4 @@
-find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
-quantize_add_library(quantize_kernels PUBLIC absl::function_ref absl::statusor PRIVATE ${PTHREADPOOL_LIBRARY})
+quantize_add_library(quantize_kernels PUBLIC absl::function_ref absl::statusor PRIVATE Threads::Threads)
 # The kernels are compiled one by one, so that their inlining does not depend on their neighbors.
 set_target_properties(quantize_kernels PROPERTIES UNITY_BUILD OFF)
 

@@ -1,46 +1,102 @@
 #include "quant_kernels/thread_pool.h"
 
-#include <pthreadpool.h>
 #include <sched.h>
 
+#include <algorithm>
+#include <condition_variable>
 #include <exception>
+#include <mutex>
 #include <thread>
+#include <utility>
+
+#include "quant_kernels/memory.h"
+#include "quant_kernels/stopwatch.h"
 
 namespace quantize::kernels {
-
 namespace {
 
-// Spins for some microseconds, and then lets other threads have the processor between looks.
-template <class Condition>
-void Await(const Condition& condition) {
-  constexpr int kSpins = 100'000;
-  for (int64_t looks = 0; !condition(); ++looks) {
-    if (looks > kSpins) std::this_thread::yield();
+using Task = absl::FunctionRef<void(int64_t)>;
+
+std::exception_ptr FailureOf(Task task, int64_t part) {
+  try {
+    task(part);
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
   }
 }
 
-// Carries a failed allocation from a task to the caller. Left to itself, it would end the process.
-class FirstException {
+}  // namespace
+
+class alignas(kCacheLine) ThreadPool::Worker {
  public:
-  template <class Task>
-  void Guard(const Task& task) {
-    try {
-      task();
-    } catch (...) {
-      if (!is_taken_.exchange(true)) exception_ = std::current_exception();
-    }
+  explicit Worker(int64_t part) : part_(part), thread_([this] { Serve(); }) {}
+  ~Worker() {
+    Enter(State::kDismissed);
+    thread_.join();
   }
 
-  void Rethrow() const {
-    if (exception_ != nullptr) std::rethrow_exception(exception_);
+  void Offer(const Task& task) {
+    task_ = &task;
+    Enter(State::kOffered);
+  }
+
+  void RunIfOffered() {
+    State expected = State::kOffered;
+    if (state_ != expected || !state_.compare_exchange_strong(expected, State::kTaken)) return;
+    failure_ = FailureOf(*task_, part_);
+    Enter(State::kIdle);
+  }
+
+  std::exception_ptr Finish() {
+    Await([&] { return state_ == State::kIdle; });
+    return failure_;
   }
 
  private:
-  std::atomic<bool> is_taken_ = false;
-  std::exception_ptr exception_;
-};
+  enum class State { kIdle, kOffered, kTaken, kDismissed };
 
-}  // namespace
+  void Serve() {
+    while (state_ != State::kDismissed) {
+      RunIfOffered();
+      Await([&] { return state_ == State::kOffered || state_ == State::kDismissed; });
+    }
+  }
+
+  void Enter(State state) {
+    state_ = state;
+    if (sleepers_ == 0) return;
+    const std::lock_guard lock(mutex_);
+    changed_.notify_all();
+  }
+
+  // Spins for a few microseconds, then lets other threads have the processor between looks, and at last sleeps.
+  template <class Condition>
+  void Await(const Condition& condition) {
+    constexpr int kSpins = 20'000;
+    constexpr double kWakefulSeconds = 1e-3;
+    for (int looks = 0; looks < kSpins; ++looks) {
+      if (condition()) return;
+    }
+    for (const Stopwatch stopwatch; stopwatch.seconds() < kWakefulSeconds; std::this_thread::yield()) {
+      if (condition()) return;
+    }
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, condition);
+    --sleepers_;
+  }
+
+  std::atomic<State> state_ = State::kIdle;
+  std::atomic<int> sleepers_ = 0;
+  const Task* task_ = nullptr;
+  std::exception_ptr failure_;
+  const int64_t part_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  // Last, so that it starts after the rest is set.
+  std::thread thread_;
+};
 
 int ThreadCount(int threads) {
   if (threads > 0) return threads;
@@ -48,81 +104,32 @@ int ThreadCount(int threads) {
   return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
-ThreadPool::ThreadPool(int threads)
-    : threads_(ThreadCount(threads)),
-      pool_(threads_ > 1 ? pthreadpool_create(threads_) : nullptr),
-      mailboxes_(threads_) {}
+ThreadPool::ThreadPool(int threads) : threads_(ThreadCount(threads)) {}
 
-ThreadPool::~ThreadPool() { pthreadpool_destroy(pool_); }
+ThreadPool::~ThreadPool() = default;
 
-void ThreadPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
-  Run(count, task, PTHREADPOOL_FLAG_YIELD_WORKERS);
-}
-
-void ThreadPool::ParallelForBurst(int64_t count, absl::FunctionRef<void(int64_t)> task) { Run(count, task, 0); }
-
-void ThreadPool::StandBy(absl::FunctionRef<void()> body) {
-  if (pool_ == nullptr || busy_) return body();
-  for (Mailbox& mailbox : mailboxes_) mailbox.state = State::kIdle;
-  const std::thread::id caller = std::this_thread::get_id();
-  std::atomic<int> workers = 0;
-  FirstException failure;
-  // No worker finishes its first task before the caller does, so the caller gets one.
-  ParallelForBurst(threads_, [&](int64_t) {
-    if (mailboxes_[0].state == State::kDismissed) return;
-    if (std::this_thread::get_id() == caller) {
-      standing_by_ = true;
-      failure.Guard(body);
-      standing_by_ = false;
-      for (Mailbox& mailbox : mailboxes_) mailbox.state = State::kDismissed;
-      return;
-    }
-    const int part = ++workers;
-    const std::atomic<State>& state = mailboxes_[part].state;
-    while (state != State::kDismissed) {
-      Await([&] { return state == State::kOffered || state == State::kDismissed; });
-      TakeIfOffered(part);
-    }
+void ThreadPool::ParallelFor(int64_t count, Task task) {
+  std::atomic<int64_t> next = 0;
+  Share(std::min<int64_t>(count, threads_), [&](int64_t) {
+    for (int64_t i = next++; i < count; i = next++) task(i);
   });
-  failure.Rethrow();
 }
 
-void ThreadPool::TakeIfOffered(int64_t part) {
-  Mailbox& mailbox = mailboxes_[part];
-  State expected = State::kOffered;
-  if (!mailbox.state.compare_exchange_strong(expected, State::kTaken)) return;
-  (*mailbox.task)(part);
-  mailbox.state.store(State::kIdle, std::memory_order_release);
-}
-
-void ThreadPool::Share(int64_t parts, absl::FunctionRef<void(int64_t)> task) {
-  if (!standing_by_) return ParallelForBurst(parts, task);
-  FirstException failure;
-  const auto guard = [&](int64_t part) { failure.Guard([&] { task(part); }); };
-  const absl::FunctionRef<void(int64_t)> guarded = guard;
-  for (int64_t part = 1; part < parts; ++part) {
-    mailboxes_[part].task = &guarded;
-    mailboxes_[part].state.store(State::kOffered, std::memory_order_release);
-  }
-  guarded(0);
-  for (int64_t part = 1; part < parts; ++part) {
-    if (mailboxes_[part].state == State::kOffered) TakeIfOffered(part);
-  }
-  for (int64_t part = 1; part < parts; ++part) Await([&] { return mailboxes_[part].state == State::kIdle; });
-  failure.Rethrow();
-}
-
-void ThreadPool::Run(int64_t count, absl::FunctionRef<void(int64_t)> task, uint32_t flags) {
-  if (pool_ == nullptr || count <= 1 || busy_.exchange(true, std::memory_order_acquire)) {
-    for (int64_t i = 0; i < count; ++i) task(i);
+void ThreadPool::Share(int64_t parts, Task task) {
+  if (parts <= 1 || busy_.exchange(true, std::memory_order_acquire)) {
+    for (int64_t part = 0; part < parts; ++part) task(part);
     return;
   }
-  FirstException failure;
-  auto guarded = [&](size_t i) { failure.Guard([&] { task(static_cast<int64_t>(i)); }); };
-  const auto call = [](void* context, size_t i) { (*static_cast<decltype(guarded)*>(context))(i); };
-  pthreadpool_parallelize_1d(pool_, call, &guarded, count, flags);
+  while (std::ssize(workers_) < parts - 1) workers_.push_back(std::make_unique<Worker>(std::ssize(workers_) + 1));
+  for (int64_t i = 0; i < parts - 1; ++i) workers_[i]->Offer(task);
+  std::exception_ptr failure = FailureOf(task, 0);
+  for (int64_t i = 0; i < parts - 1; ++i) workers_[i]->RunIfOffered();
+  for (int64_t i = 0; i < parts - 1; ++i) {
+    if (std::exception_ptr other = workers_[i]->Finish()) failure = std::move(other);
+  }
   busy_.store(false, std::memory_order_release);
-  failure.Rethrow();
+  // Running out of memory must reach the caller from any thread.
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace quantize::kernels

@@ -2,11 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-
-struct pthreadpool;
 
 namespace quantize::kernels {
 
@@ -15,6 +14,9 @@ int ThreadCount(int threads);
 
 // A fixed set of threads, the caller's among them. A call made while the pool is busy, from a task or from another
 // thread, runs on the calling thread alone.
+//
+// The caller takes back any part that no worker has started. A general pool would wait, spinning, for every worker to
+// check in, which on a busy machine costs more than a layer does.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads = 0);
@@ -24,34 +26,19 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
-  // Calls task(i) for each i in [0, count) and returns when all have finished. The workers then sleep.
+  // Calls task(i) for each i in [0, count) and returns when all have finished.
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task);
 
-  // The same for bursts of short jobs: the workers spin for a while afterwards, ready for the next call.
-  void ParallelForBurst(int64_t count, absl::FunctionRef<void(int64_t)> task);
-
-  // Calls body() on this thread while the workers stand by for Share(). Unlike a series of ParallelFor calls, that
-  // never waits for a worker that has lost its processor before starting on its part.
-  void StandBy(absl::FunctionRef<void()> body);
-
-  // ParallelForBurst for at most threads() parts, from the body of StandBy() or on a pool that is idle.
+  // The same for at most threads() parts. A part tends to go to the same thread each time, whose cache holds its data.
   void Share(int64_t parts, absl::FunctionRef<void(int64_t)> task);
 
  private:
-  enum class State { kIdle, kOffered, kTaken, kDismissed };
-  struct alignas(64) Mailbox {
-    std::atomic<State> state = State::kIdle;
-    const absl::FunctionRef<void(int64_t)>* task = nullptr;
-  };
-
-  void Run(int64_t count, absl::FunctionRef<void(int64_t)> task, uint32_t flags);
-  void TakeIfOffered(int64_t part);
+  class Worker;
 
   int threads_;
-  pthreadpool* pool_;
   std::atomic<bool> busy_ = false;
-  bool standing_by_ = false;
-  std::vector<Mailbox> mailboxes_;
+  // Started when they are first needed.
+  std::vector<std::unique_ptr<Worker>> workers_;
 };
 
 }  // namespace quantize::kernels

@@ -70,7 +70,7 @@ def record(graph: v1.GraphDef) -> Dict[str, np.ndarray]:
 
 def main() -> None:
     v1.disable_control_flow_v2()
-    for module in ("cleaning", "folding", "layers", "stages"):
+    for module in ("cleaning", "folding", "layers", "stages", "unrolling"):
         importlib.import_module(f"golden.{module}")
     for case in CASES:
         folder = FOLDER / case.build.__name__

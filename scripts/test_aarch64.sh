@@ -12,7 +12,7 @@ if [ ! -d "$root" ]; then
   apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
     -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$work")
   "${apt[@]}" update
-  (cd "$work" && "${apt[@]}" download libabsl-dev libgtest-dev libpthreadpool-dev libpthreadpool0)
+  (cd "$work" && "${apt[@]}" download libabsl-dev libgtest-dev)
   for package in "$work"/*.deb; do dpkg-deb -x "$package" "$root"; done
 fi
 libraries=$root/usr/lib/aarch64-linux-gnu
@@ -28,7 +28,7 @@ for source in quant_kernels/*.cc quant_kernels/isa/{scalar,neon_dot}.cc tests/qu
   aarch64-linux-gnu-g++ -std=c++20 -ffp-contract=off "${flags[@]}" -I. -isystem "$root/usr/include" -c "$source" \
     -o "${objects[-1]}"
 done
-aarch64-linux-gnu-g++ "${objects[@]}" -L"$libraries" -lgtest_main -lgtest -lpthreadpool \
+aarch64-linux-gnu-g++ "${objects[@]}" -L"$libraries" -lgtest_main -lgtest \
   -Wl,--start-group "$libraries"/libabsl_*.a -Wl,--end-group -o "$work/kernels_test"
 
 run() { qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" -cpu "$1" "$work/kernels_test" --gtest_brief=1; }

@@ -11,6 +11,7 @@
 #include "passes/report/make_report.h"
 #include "passes/samples/synthetic.h"
 #include "passes/simplify/simplify.h"
+#include "passes/simplify/unroll_loops.h"
 #include "rewriter/graph/suggestions.h"
 
 namespace quantize {
@@ -29,6 +30,20 @@ absl::StatusOr<InferenceGraph> LoadReference(const Model& model, const QuantizeO
     };
   }
   return ToInference(model, inference);
+}
+
+absl::Status SimplifyFor(Target target, Graph& graph, PassContext& context) {
+  RETURN_IF_ERROR(Simplify(graph, context));
+  if (!TraitsOf(target).unrolls_loops) return absl::OkStatus();
+  PassContext unrolling;
+  ASSIGN_OR_RETURN(const bool unrolled, RunPasses({&kUnrollLoops, 1}, graph, unrolling));
+  if (!unrolling.declined.empty()) {
+    const Remark& remark = unrolling.declined.front();
+    return InvalidArgument(
+        "%s needs loops and conditionals unrolled, which fails at '%s': %s. --target eightbit keeps them",
+        TraitsOf(target).name, remark.node, remark.reason);
+  }
+  return unrolled ? Simplify(graph, context = {}) : absl::OkStatus();
 }
 
 // A layer is named by its product or by its bias, which is where a folded BatchNorm's name ends up.
@@ -126,7 +141,7 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   const Verifier verifier(reference.graph, std::move(data.judging), options.fit.run);
   Graph graph = reference.graph.Clone();
   PassContext context;
-  RETURN_IF_ERROR(At(model.path.string(), Simplify(graph, context)));
+  RETURN_IF_ERROR(At(model.path.string(), SimplifyFor(options.target, graph, context)));
   Report report{.notes = std::move(reference.notes),
                 .declined = std::move(context.declined),
                 .float_bytes = ConstantBytes(graph)};

@@ -7,6 +7,7 @@
 #include "passes/lower/lower_eightbit.h"
 #include "passes/portable/portable.h"
 #include "passes/simplify/simplify.h"
+#include "passes/simplify/unroll_loops.h"
 #include "rewriter/graph/suggestions.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
@@ -58,6 +59,7 @@ std::vector<Step> AllSteps() {
   add_passes(InferencePasses());
   add_passes(SimplifyPasses());
   add_stage({"simplify", "Repeats all the simplifying passes until none finds work"}, Simplify);
+  add_passes({&kUnrollLoops, 1});
   steps.push_back(
       {{"insert_fake_quant", "Places quantizers, finds their ranges and inserts FakeQuant nodes"}, FakeQuantize});
   add_passes({&kLowerEightbit, 1});

@@ -22,17 +22,6 @@ namespace {
 // Sizes and axes, which other passes need as constants, are folded in a graph of any size.
 constexpr int64_t kAlwaysFoldedBytes = 1024;
 
-std::optional<Tensor> KnownTensor(Value value) {
-  const TensorType& type = value.type();
-  if (type.elements.empty() || std::ssize(type.elements) != type.shape.num_elements()) return std::nullopt;
-  Ints numbers;
-  for (const std::optional<int64_t>& element : type.elements) {
-    if (!element) return std::nullopt;
-    numbers.push_back(*element);
-  }
-  return Tensor::Of(type.shape.dims(), numbers).CastTo(type.dtype);
-}
-
 // Whether the target of a Reshape starts with Shape(x)[0] of its own input x.
 bool KeepsBatch(const Node& reshape) {
   const Node& target = *reshape.input(1).node;

@@ -8,6 +8,17 @@
 
 namespace quantize::simplify {
 
+std::optional<Tensor> KnownTensor(Value value) {
+  const TensorType& type = value.type();
+  if (type.elements.empty() || std::ssize(type.elements) != type.shape.num_elements()) return std::nullopt;
+  Ints numbers;
+  for (const std::optional<int64_t>& element : type.elements) {
+    if (!element) return std::nullopt;
+    numbers.push_back(*element);
+  }
+  return Tensor::Of(type.shape.dims(), numbers).CastTo(type.dtype);
+}
+
 std::optional<Ints> ConstantInts(Value value) {
   const Tensor* tensor = value.constant();
   if (tensor == nullptr || !IsInteger(tensor->dtype())) return std::nullopt;

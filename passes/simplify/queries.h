@@ -8,6 +8,8 @@
 // Small questions that several passes ask about nodes.
 namespace quantize::simplify {
 
+// A value of which shape inference knows every element.
+std::optional<Tensor> KnownTensor(Value value);
 // The elements of an integer constant.
 std::optional<Ints> ConstantInts(Value value);
 // The value of a float constant that has one element and broadcasts against `other` without changing its rank.

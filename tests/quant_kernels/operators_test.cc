@@ -171,17 +171,23 @@ TEST(ThreadPoolTest, RunsEveryTaskOnceEvenWhenNested) {
   for (const std::atomic<int>& count : calls) EXPECT_EQ(count, 1);
 }
 
-TEST(ThreadPoolTest, SharesEveryPartOnceWhileStandingBy) {
+TEST(ThreadPoolTest, SharesEveryPartOnceWhetherWorkersWakeOrSleep) {
   ThreadPool pool(3);
   std::vector<int> calls(3);
-  const std::thread::id caller = std::this_thread::get_id();
   for (int round = 0; round < 3; ++round) {
-    pool.StandBy([&] {
-      EXPECT_EQ(std::this_thread::get_id(), caller);
-      for (int i = 0; i < 20000; ++i) pool.Share(2 + i % 2, [&](int64_t part) { ++calls[part]; });
-    });
+    for (int i = 0; i < 20000; ++i) pool.Share(2 + i % 2, [&](int64_t part) { ++calls[part]; });
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   EXPECT_EQ(calls, (std::vector{60000, 60000, 30000}));
+}
+
+TEST(ThreadPoolTest, HandsAFailureOnAnyThreadToTheCaller) {
+  ThreadPool pool(2);
+  const auto fail_second = [](int64_t part) {
+    if (part == 1) throw std::bad_alloc();
+  };
+  EXPECT_THROW(pool.Share(2, fail_second), std::bad_alloc);
+  EXPECT_NO_THROW(pool.Share(2, [](int64_t) {}));
 }
 
 }  // namespace

@@ -52,8 +52,6 @@ class Planner {
       const std::optional<Dims> dims = wiring_.steps[i]->Infer(InputsOf(i));
       if (!dims || NumElements(*dims) <= 0 || NumElements(*dims) > kLargestTensor) return false;
       views_[wiring_.SlotOfStep(i)].dims = *dims;
-      layout_.work += wiring_.steps[i]->MultiplyAdds(InputsOf(i), views_[wiring_.SlotOfStep(i)]) +
-                      kWorkPerByte * Bytes(wiring_.SlotOfStep(i));
     }
     for (const View& view : views_) layout_.slots.push_back({.dims = view.dims});
     return true;

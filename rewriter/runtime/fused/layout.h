@@ -38,8 +38,6 @@ struct MemoryLayout {
 
   std::vector<Slot> slots;
   int64_t arena_bytes = 0;
-  // Multiply-adds, and as many as would take the time of writing the results.
-  int64_t work = 0;
   // If `slice` is less than `batch`, the samples run so many at a time, and the arena holds only those.
   int64_t batch = 1, slice = 1;
   // From this step on the tensors are small, and a group of several slices runs at once, to read the weights less

@@ -12,8 +12,6 @@ namespace {
 
 constexpr int64_t kSmallestRecycled = 128 << 10;
 constexpr size_t kMostRecycled = 8;
-// Below this, few steps are divided among threads, if any.
-constexpr int64_t kWorkWorthStandingBy = 4 << 20;
 
 Wiring Wire(std::vector<StepPtr> steps) {
   Wiring wiring;
@@ -198,7 +196,7 @@ absl::StatusOr<std::vector<Tensor>> Region::Run(std::span<const Tensor> inputs, 
   const int64_t threads = machine_.pool.threads();
   const int64_t each =
       threads > 1 && profile == nullptr ? layout_->batch / (threads * layout_->slice) * layout_->slice : 0;
-  machine_.pool.ParallelForBurst(each > 0 ? threads : 0, [&](int64_t t) {
+  machine_.pool.Share(each > 0 ? threads : 0, [&](int64_t t) {
     RunSlices({t * each, (t + 1) * each}, machine_.solo[t], frames_[t], watcher, nullptr);
   });
   StepProfile* rows = nullptr;
@@ -207,8 +205,7 @@ absl::StatusOr<std::vector<Tensor>> Region::Run(std::span<const Tensor> inputs, 
     rows = &*(profile->end() - static_cast<int64_t>(wiring_.steps.size()));
   }
   const kernels::Range rest = {threads * each, layout_->batch};
-  const auto run_rest = [&] { RunSlices(rest, machine_.team, frames_[0], watcher, rows); };
-  rest.size() > 0 && layout_->work >= kWorkWorthStandingBy ? machine_.pool.StandBy(run_rest) : run_rest();
+  RunSlices(rest, machine_.team, frames_[0], watcher, rows);
 
   std::fill_n(tensors_.begin(), inputs.size(), Tensor());
   for (const int slot : wiring_.outputs) tensors_[layout_->slots[slot].owner] = Tensor();
