@@ -65,7 +65,7 @@ function drawProfile(element, width) {
   };
   fill(element,
     html("div", { class: "legend" }, swatch({ label: "own error", fill: errorLook(33).fill }),
-      swatch({ label: "accumulated error", fill: "var(--accent)" }), "higher is worse"),
+      swatch({ label: "accumulated error", fill: "var(--accent)" }), "taller is more error"),
     svg("svg", { class: "chart", width, height: floor + 18, role: "img", "aria-label": "Error by step", onclick },
       rules, bars, svg("polyline", { class: "trace", points: points.join(" ") }), cursor,
       svg("text", { x: left, y: floor + 15 }, "input"), svg("text", { x: width, y: floor + 15, "text-anchor": "end" }, "output")));
@@ -81,7 +81,8 @@ function showProfile() {
   fill(byId("measurement"), samples === 0 ? `No layer was measured: ${skipped}.` :
     "Own error is what a step adds by rounding its weights and its result. Accumulated error is how far its result " +
     `is from the float model's. Measured on ${samples} of the ${report.verification.source}.` +
-    (isTrained ? " The float model here keeps the learned clipping and leaves out all rounding." : ""));
+    (isTrained ? " Float here means the trained weights and clipping without any rounding. Training has adapted " +
+      "to the rounding, so this error need not cost accuracy." : ""));
   let point;
   drawToWidth(byId("profile"), (width) => (point = drawProfile(byId("profile"), width))(selection.index));
   selection.listeners.push((index) => point(index));

@@ -11,6 +11,7 @@ class GraphView {
   constructor(element) {
     this.element = element;
     this.placed = placeSteps();
+    element.classList.toggle("few", steps.length <= 20);
     this.colouring = COLOURINGS[report.measurement.samples > 0 ? 0 : 2];
     this.listenToPointers();
     this.listenToControls();
@@ -66,7 +67,7 @@ class GraphView {
       const db = this.colouring.field ? step[this.colouring.field] : null;
       const name = [...step.name];
       const op = (step.layer ? step.nodes[0] : step.nodes.at(-1)).op.replace(/Conv2dNative$|V\d$/, "");
-      const room = db === null ? 17 : 10;
+      const room = db === null ? 18 : 11;
       labels.push(svg("g", { transform: `translate(${box.x} ${box.y})`, fill: this.lookOf(step).text },
         svg("text", { x: 14, y: 17, "font-weight": 600 }, op.length > room ? `${op.slice(0, room - 1)}…` : op),
         db !== null && svg("text", { x: BOX.width - 5, y: 17, "text-anchor": "end" }, db < IDENTICAL_DB ? `${Math.round(db)} dB` : "exact"),

@@ -15,7 +15,7 @@ function showVerdict() {
   byId("verdict").className = status;
   fill(byId("verdict"), html("strong", {}, word), " ", sentence);
   fill(byId("eyebrow"), `Quantization report · target ${report.settings.target}`);
-  fill(byId("source"), report.source);
+  furnish(byId("source"), { title: report.source }, [report.source.split("/").filter(Boolean).slice(-2).join("/") || "Model"]);
   document.title = `${word}: ${report.source}`;
 }
 
@@ -49,6 +49,18 @@ function showOutputs() {
       "The error is the root mean square of the difference from float, relative to that of the values."));
 }
 
+// Those with the most error of their own come first.
+function stepsByOwnError() {
+  const own = (index) => steps[index].own_sqnr_db ?? IDENTICAL_DB;
+  return [...steps.keys()].filter((index) => own(index) < IDENTICAL_DB).sort((a, b) => own(a) - own(b));
+}
+
+function showCulprits() {
+  const rows = stepsByOwnError().slice(0, 3).map((index) =>
+    html("tr", {}, html("td", {}, stepLink(index)), html("td", { class: "tight" }, errorChip(steps[index].own_sqnr_db))));
+  if (rows.length > 0) fill(byId("culprits"), html("h2", {}, "Where most error arises"), html("table", {}, rows));
+}
+
 function shellWord(word) {
   return /^[\w./:=,-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
@@ -56,7 +68,7 @@ function shellWord(word) {
 function showAdvice() {
   const item = (advice) => html("li", {},
     advice.text.split("`").map((part, i) => (i % 2 === 1 ? html("code", {}, part) : part)),
-    advice.steps.map((index) => html("div", {}, stepLink(index))),
+    advice.id !== "keep_float" && advice.steps.map((index) => html("div", {}, stepLink(index))),
     advice.arguments.length > 0 && html("div", {}, html("code", { class: "flags" }, advice.arguments.map(shellWord).join(" "))));
   fill(byId("advice"), report.advice.length > 0 ? html("ol", {}, report.advice.map(item)) :
     html("p", { class: "muted" }, "Nothing: the error is low, and accuracy was measured on labelled samples."));
@@ -68,6 +80,7 @@ function showMethod() {
   const tensors = (list) => lines(list.map(({ name, type }) => `${name} ${type}`));
   fill(byId("method"),
     definitions([
+      ["Model", report.source],
       ["Inputs", tensors(report.inputs)],
       ["Outputs", tensors(report.outputs)],
       ["Settings", [`target ${settings.target}`, `effort ${settings.effort}`, `${settings.weight_bits}-bit weights`,
@@ -84,6 +97,7 @@ function showMethod() {
 showVerdict();
 showFigures();
 showOutputs();
+showCulprits();
 showAdvice();
 showProfile();
 showStepTable();
@@ -91,7 +105,4 @@ showFloatSteps();
 showMethod();
 new GraphView(byId("graph"));
 selection.listeners.push(showDetail);
-if (steps.length > 0) {
-  const own = (index) => steps[index].own_sqnr_db ?? IDENTICAL_DB;
-  selection.set([...steps.keys()].reduce((worst, index) => (own(index) < own(worst) ? index : worst)));
-}
+if (steps.length > 0) selection.set(stepsByOwnError()[0] ?? 0);

@@ -1,4 +1,4 @@
-"""Fixtures for the tests that judge the command in live TensorFlow, 1.14 or 2.x."""
+"""Fixtures for the tests that run the command."""
 
 import os
 import pathlib
@@ -8,7 +8,7 @@ import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-ROOT = pathlib.Path(__file__).resolve().parents[2]
+ROOT = pathlib.Path(__file__).resolve().parents[1]
 
 
 @pytest.fixture(scope="session")
