@@ -6,6 +6,7 @@
 #include "passes/portable/portable.h"
 #include "passes/quantize/on_grid.h"
 #include "passes/samples/workload.h"
+#include "passes/targets/onnx/write_onnx.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
 
@@ -32,8 +33,8 @@ void Describe(const Graph& graph, const Placement& placement, Candidate& candida
     candidate.float_ops.push_back(ReportOn(*node, Precision::kFloat, reason));
 }
 
-absl::StatusOr<std::string> WriteTarget(Graph& graph, Target /*target*/, const WriteOptions& write,
-                                        PassContext& context) {
+absl::StatusOr<std::string> WriteTarget(Graph& graph, Target target, const WriteOptions& write, PassContext& context) {
+  if (target == Target::kOnnx) return WriteOnnx(graph, write, context);
   RETURN_IF_ERROR(MakePortable(graph, context));
   return SerializeGraph(graph, write.encoding);
 }

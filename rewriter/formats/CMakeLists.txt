@@ -18,4 +18,4 @@ set_target_properties(quantize_schema PROPERTIES UNITY_BUILD OFF)
 target_include_directories(quantize_schema SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>)
 target_link_libraries(quantize_schema PUBLIC protobuf::libprotobuf)
 
-quantize_add_library(quantize_formats PUBLIC quantize_graph PRIVATE quantize_schema PkgConfig::FormatLibraries)
+quantize_add_library(quantize_formats PUBLIC quantize_graph PRIVATE quantize_ops quantize_schema PkgConfig::FormatLibraries)

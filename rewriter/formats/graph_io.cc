@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "rewriter/formats/graph_proto.h"
 #include "rewriter/formats/meta_graph_proto.h"
+#include "rewriter/formats/onnx/read_onnx.h"
 #include "rewriter/formats/sniff.h"
 #include "rewriter/graph/limits.h"
 
@@ -114,6 +115,7 @@ absl::StatusOr<MetaGraph> ParseMetaGraph(absl::string_view bytes) {
   if (bytes.size() > limits::kModelFileBytes)
     return InvalidArgument("it exceeds protobuf's limit of 2 GiB, so it is no graph");
   ASSIGN_OR_RETURN(const Outline outline, Sniff(bytes));
+  if (outline.container == Container::kOnnx) return ReadOnnx(bytes);
   MetaGraph result{outline.container};
   schema::MetaGraphDef proto;
   RETURN_IF_ERROR(ParseContainer(outline, proto, result.notes));

@@ -93,6 +93,7 @@ absl::StatusOr<Outline> SniffBinary(absl::string_view bytes) {
                                                 static_cast<int>(bytes.size()));
   absl::string_view first_field;
   int messages_in_field_one = 0;
+  bool has_onnx_graph = false;
   while (const uint32_t tag = stream.ReadTag()) {
     if (WireFormatLite::GetTagWireType(tag) != WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
       if (!WireFormatLite::SkipField(&stream, tag)) break;
@@ -110,7 +111,10 @@ absl::StatusOr<Outline> SniffBinary(absl::string_view bytes) {
     if (WireFormatLite::GetTagFieldNumber(tag) == 1 && ++messages_in_field_one == 1) {
       first_field = bytes.substr(start, length);
     }
+    has_onnx_graph |= WireFormatLite::GetTagFieldNumber(tag) == 7;
   }
+  // An ONNX model starts with a version as a SavedModel does, which has no field 7.
+  if (has_onnx_graph && bytes.front() == '\x08') return Outline{Encoding::kBinary, Container::kOnnx, bytes};
   return Outline{Encoding::kBinary, ContainerOfBinary(bytes, first_field, messages_in_field_one), bytes};
 }
 

@@ -1,0 +1,1 @@
+quantize_add_library(quantize_onnx PUBLIC quantize_targets)
