@@ -1,12 +1,18 @@
 cmake_minimum_required(VERSION 3.25)
-project(quantize VERSION 0.1.0 LANGUAGES CXX)
+project(quantize VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Turns TensorFlow graphs into verified eight-bit graphs")
 
 option(QUANTIZE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(QUANTIZE_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(QUANTIZE_BUILD_PYTHON "Build the Python package" OFF)
 option(QUANTIZE_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 set(QUANTIZE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  # Unoptimized kernels are of no use, also in a project that sets no build type.
+  string(APPEND CMAKE_CXX_FLAGS " -O2 -DNDEBUG")
 endif()
 # The published speeds are those of -O2; the folders whose loops need the vectorizer turn it on.
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
@@ -25,16 +31,24 @@ if(QUANTIZE_SANITIZERS)
   add_link_options(-fsanitize=${QUANTIZE_SANITIZERS})
 endif()
 
-find_package(absl REQUIRED)
+set(quantize_find_mode REQUIRED)
+include(cmake/dependencies.cmake)
 find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(Threads REQUIRED)
 
 include(cmake/targets.cmake)
 
 add_subdirectory(quant_kernels)
 add_subdirectory(rewriter)
 add_subdirectory(passes)
+include(cmake/library.cmake)
 add_subdirectory(cli)
+
+if(QUANTIZE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(QUANTIZE_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(QUANTIZE_BUILD_TESTS)
   enable_testing()

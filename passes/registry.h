@@ -18,12 +18,13 @@ std::vector<PassDescription> ListPasses();
 using Pipeline = std::vector<std::string>;
 
 // Takes names separated by white space or commas; `#` starts a comment.
-absl::StatusOr<Pipeline> ParsePipeline(absl::string_view text);
+absl::StatusOr<Pipeline> ParsePipeline(absl::string_view text, std::span<const UserPass> user_passes = {});
 
-// What insert_fake_quant works from. With neither samples nor pinned ranges, it quantizes only weights.
+// What the passes work from. With neither samples nor pinned ranges, insert_fake_quant quantizes only weights.
 struct PipelineData {
   const Dataset* calibration = nullptr;
   FitOptions fit;
+  std::span<const UserPass> user_passes;
 };
 
 // A graph that has no outputs yet gets its Placeholders as inputs and its unread nodes as outputs.

@@ -38,9 +38,11 @@ double Median(std::vector<double> values) {
 }
 
 // The seconds that each call took.
-absl::StatusOr<std::vector<double>> Repeat(double seconds, size_t least_runs, absl::FunctionRef<absl::Status()> call) {
+absl::StatusOr<std::vector<double>> Repeat(double seconds, size_t least_runs, const RunSettings& settings,
+                                           absl::FunctionRef<absl::Status()> call) {
   std::vector<double> times;
   for (double total = 0; total < seconds || times.size() < least_runs; total += times.back()) {
+    RETURN_IF_ERROR(settings.CheckStop());
     const auto start = std::chrono::steady_clock::now();
     RETURN_IF_ERROR(call());
     times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
@@ -48,10 +50,11 @@ absl::StatusOr<std::vector<double>> Repeat(double seconds, size_t least_runs, ab
   return times;
 }
 
-absl::StatusOr<std::vector<StepProfile>> ProfileSteps(Executor& executor, const Batch& batch, double seconds) {
+absl::StatusOr<std::vector<StepProfile>> ProfileSteps(Executor& executor, const Batch& batch, double seconds,
+                                                      const RunSettings& settings) {
   std::vector<StepProfile> steps;
   std::vector<std::vector<double>> times;
-  RETURN_IF_ERROR(Repeat(seconds, 1, [&]() -> absl::Status {
+  RETURN_IF_ERROR(Repeat(seconds, 1, settings, [&]() -> absl::Status {
                     ASSIGN_OR_RETURN(steps, executor.Profile(batch.feeds));
                     times.resize(steps.size());
                     for (size_t i = 0; i < steps.size(); ++i) times[i].push_back(steps[i].seconds);
@@ -95,8 +98,8 @@ absl::StatusOr<BenchResult> BenchModel(const Model& model, const BenchOptions& o
   ASSIGN_OR_RETURN(const std::unique_ptr<Dataset> samples, SyntheticDataset(graph, options.batch));
   ASSIGN_OR_RETURN(const Batch batch, ReadBatch(graph, *samples, 0, options.batch));
   const auto run = [&] { return executor->Run(batch.feeds).status(); };
-  RETURN_IF_ERROR(Repeat(options.seconds / 10, 1, run).status());
-  ASSIGN_OR_RETURN(const std::vector<double> times, Repeat(options.seconds, 3, run));
+  RETURN_IF_ERROR(Repeat(options.seconds / 10, 1, options.execute.run, run).status());
+  ASSIGN_OR_RETURN(const std::vector<double> times, Repeat(options.seconds, 3, options.execute.run, run));
 
   BenchResult result{executor->description(), batch.padded_samples, static_cast<int64_t>(times.size())};
   result.median_ms = 1e3 * Median(times);
@@ -104,7 +107,8 @@ absl::StatusOr<BenchResult> BenchModel(const Model& model, const BenchOptions& o
   if (const auto kernels = kernels::FindKernelSet(result.executor); kernels.ok()) {
     result.peak = kernels::MeasurePeak(**kernels) * kernels::ThreadCount(options.execute.run.threads);
   }
-  ASSIGN_OR_RETURN(result.steps, ProfileSteps(*executor, batch, options.profile ? options.seconds : 0));
+  ASSIGN_OR_RETURN(result.steps,
+                   ProfileSteps(*executor, batch, options.profile ? options.seconds : 0, options.execute.run));
   for (const StepProfile& step : result.steps) result.multiply_adds += step.multiply_adds;
   if (!options.profile) result.steps.clear();
   return result;

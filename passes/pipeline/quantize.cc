@@ -7,6 +7,7 @@
 #include "passes/pipeline/data_split.h"
 #include "passes/pipeline/executable.h"
 #include "passes/pipeline/search.h"
+#include "passes/pipeline/user_pass.h"
 #include "passes/quantize/ranges_without_data.h"
 #include "passes/report/make_report.h"
 #include "passes/samples/synthetic.h"
@@ -32,8 +33,22 @@ absl::StatusOr<InferenceGraph> LoadReference(const Model& model, const QuantizeO
   return ToInference(model, inference);
 }
 
-absl::Status SimplifyFor(Target target, Graph& graph, PassContext& context) {
+absl::Status SimplifyWithUserPasses(Graph& graph, PassContext& context, const QuantizeOptions& options) {
+  RETURN_IF_ERROR(options.fit.run.CheckStop());
   RETURN_IF_ERROR(Simplify(graph, context));
+  for (const UserPass& pass : options.user_passes) {
+    ASSIGN_OR_RETURN(const bool changed, RunUserPass(pass, graph, context));
+    if (!changed) continue;
+    // What this declines has been remarked on already.
+    PassContext again;
+    RETURN_IF_ERROR(Simplify(graph, again));
+  }
+  return options.fit.run.CheckStop();
+}
+
+absl::Status SimplifyFor(const QuantizeOptions& options, Graph& graph, PassContext& context) {
+  RETURN_IF_ERROR(SimplifyWithUserPasses(graph, context, options));
+  const Target target = options.target;
   if (!TraitsOf(target).unrolls_loops) return absl::OkStatus();
   PassContext unrolling;
   ASSIGN_OR_RETURN(const bool unrolled, RunPasses({&kUnrollLoops, 1}, graph, unrolling));
@@ -141,7 +156,7 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   const Verifier verifier(reference.graph, std::move(data.judging), options.fit.run);
   Graph graph = reference.graph.Clone();
   PassContext context;
-  RETURN_IF_ERROR(At(model.path.string(), SimplifyFor(options.target, graph, context)));
+  RETURN_IF_ERROR(At(model.path.string(), SimplifyFor(options, graph, context)));
   Report report{.notes = std::move(reference.notes),
                 .declined = std::move(context.declined),
                 .float_bytes = ConstantBytes(graph)};

@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "passes/inference/to_inference.h"
 #include "passes/lower/lower_eightbit.h"
+#include "passes/pipeline/user_pass.h"
 #include "passes/portable/portable.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/unroll_loops.h"
@@ -78,6 +79,17 @@ absl::StatusOr<const Step*> FindStep(const std::vector<Step>& steps, const std::
                          DidYouMean(name, names, "`quantize transform --list` shows them"));
 }
 
+absl::StatusOr<std::vector<Step>> StepsWith(std::span<const UserPass> user_passes) {
+  std::vector<Step> steps = AllSteps();
+  for (const UserPass& pass : user_passes) {
+    if (FindStep(steps, pass.name).ok()) return InvalidArgument("the name of the pass '%s' is taken", pass.name);
+    steps.push_back({{pass.name}, [&pass](Graph& graph, PassContext& context, const PipelineData&) {
+                       return RunUserPass(pass, graph, context).status();
+                     }});
+  }
+  return steps;
+}
+
 void AssumeInterface(Graph& graph) {
   std::vector<const Node*> inputs;
   std::vector<Output> outputs;
@@ -101,8 +113,8 @@ std::vector<PassDescription> ListPasses() {
   return descriptions;
 }
 
-absl::StatusOr<Pipeline> ParsePipeline(absl::string_view text) {
-  const std::vector<Step> steps = AllSteps();
+absl::StatusOr<Pipeline> ParsePipeline(absl::string_view text, std::span<const UserPass> user_passes) {
+  ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsWith(user_passes));
   Pipeline pipeline;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     for (const absl::string_view name :
@@ -117,8 +129,9 @@ absl::Status RunPipeline(const Pipeline& pipeline, Graph& graph, PassContext& co
   AssumeInterface(graph);
   RETURN_IF_ERROR(VerifyGraph(graph));
   RETURN_IF_ERROR(InferTypes(graph));
-  const std::vector<Step> steps = AllSteps();
+  ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsWith(data.user_passes));
   for (const std::string& name : pipeline) {
+    RETURN_IF_ERROR(data.fit.run.CheckStop());
     ASSIGN_OR_RETURN(const Step* step, FindStep(steps, name));
     RETURN_IF_ERROR(step->run(graph, context, data));
   }
@@ -144,7 +157,8 @@ absl::StatusOr<Quantized> Transform(const Model& model, const Pipeline& pipeline
     ASSIGN_OR_RETURN(calibration, options.calibration(DataInputsOf(graph)));
   }
   const Pipeline rest(pipeline.begin() + (asks_for_inference ? 1 : 0), pipeline.end());
-  RETURN_IF_ERROR(At(model.path.string(), RunPipeline(rest, graph, context, {calibration.get(), options.fit})));
+  RETURN_IF_ERROR(At(model.path.string(),
+                     RunPipeline(rest, graph, context, {calibration.get(), options.fit, options.user_passes})));
   result.report.declined = std::move(context.declined);
   ASSIGN_OR_RETURN(result.bytes, is_whole && model.container == Container::kMetaGraphDef
                                      ? SerializeMetaGraph(graph, model.meta, options.write.encoding)

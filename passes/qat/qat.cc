@@ -73,6 +73,8 @@ absl::StatusOr<QatResult> MakeQuantizationAware(const Model& original, const Qat
   ASSIGN_OR_RETURN(const qat::Plan plan, qat::MakePlan(model, options));
   if (plan.weights.empty() && plan.quantized_layers == 0) return NothingToQuantize(model, plan);
 
+  RETURN_IF_ERROR(options.run.CheckStop());
+
   QatResult result{.notes = original.notes};
   result.notes.insert(result.notes.end(), plan.notes.begin(), plan.notes.end());
   if (checkpoint) {

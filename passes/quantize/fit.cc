@@ -79,7 +79,7 @@ void RoundAllWeights(const Calibration& calibration, const InputGains& gains, co
   std::vector<FittedWeights> fitted(layers.size());
   kernels::ThreadPool(options.run.threads).ParallelFor(static_cast<int64_t>(layers.size()), [&](int64_t i) {
     const auto inputs = calibration.layer_inputs.find(layers[i].node->name());
-    if (inputs == calibration.layer_inputs.end()) return;
+    if (inputs == calibration.layer_inputs.end() || !options.run.CheckStop().ok()) return;
     const auto gain = gains.find(inputs->first);
     fitted[i] = RoundWeights(layers[i], inputs->second, gain != gains.end() ? gain->second : std::vector<float>(),
                              {options.weight_bits, BudgetFor(layers[i], layers.size(), options).group_size,
@@ -149,6 +149,7 @@ absl::StatusOr<Fit> FitPlan(const Graph& graph, const Calibration& calibration, 
   }
   for (const auto& [name, range] : ranges) fit.plan.ranges[name] = range.whole;
   if (RoundsOnData(options)) RoundAllWeights(calibration, gains, options, fit);
+  RETURN_IF_ERROR(options.run.CheckStop());
   for (const Refinement refinement : {Refinement::kCompensateRounding, Refinement::kCorrectBias}) {
     if (Uses(options, refinement) && !fit.plan.weights.empty()) fit.applied.insert(refinement);
   }

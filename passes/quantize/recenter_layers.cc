@@ -44,6 +44,7 @@ std::vector<Layer> AdjustableLayers(const Graph& graph, std::vector<Layer> layer
 
 absl::StatusOr<std::vector<Tensor>> Fetch(Graph& graph, std::vector<Value> values, const Batch& batch,
                                           const RunSettings& run) {
+  RETURN_IF_ERROR(run.CheckStop());
   RETURN_IF_ERROR(InferTypes(graph));
   ExecutorOptions options = run.ForExecutor();
   options.fetches = std::move(values);

@@ -114,6 +114,7 @@ absl::StatusOr<Batch> ReadBatch(const Graph& graph, const Dataset& data, int64_t
 absl::Status ForEachBatch(const Graph& graph, const Dataset& data, const RunSettings& settings, absl::string_view task,
                           absl::FunctionRef<absl::Status(const Batch&, int64_t first)> visit) {
   for (int64_t first = 0; first < data.size();) {
+    RETURN_IF_ERROR(settings.CheckStop());
     ASSIGN_OR_RETURN(const Batch batch, ReadBatch(graph, data, first, 1));
     RETURN_IF_ERROR(visit(batch, first));
     first += batch.samples;

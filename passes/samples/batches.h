@@ -18,9 +18,9 @@ struct RunSettings {
   int threads = 0;
   // The kernels' instruction set; by default the best that the CPU has.
   std::string isa;
-  // Both callbacks are called on the thread that started the work.
+  // Called on the thread that started the work.
   Progress progress;
-  // Asked between batches, layers and stages. Once true it must stay true, and the work fails with kCancelled.
+  // Asked on any thread, between batches, layers and stages. Once true it must stay so; the result is kCancelled.
   std::function<bool()> should_stop;
 
   ExecutorOptions ForExecutor() const { return {.threads = threads, .isa = isa}; }

@@ -40,7 +40,7 @@ Verifier::Verifier(const Graph& reference, VerificationData data, const RunSetti
 absl::Status Verifier::Prepare(const Graph& reference) {
   absl::Status status = Expect(reference);
   // Made-up input may well be invalid for the graph, which is no fault of the user's.
-  if (status.ok() || !data_.is_synthetic) return status;
+  if (status.ok() || absl::IsCancelled(status) || !data_.is_synthetic) return status;
   data_ = {.source =
                absl::StrCat("the float graph fails on synthetic input (", status.message(), "); give sample data")};
   return Expect(reference);
@@ -60,7 +60,7 @@ absl::Status Verifier::Expect(const Graph& reference) {
   ASSIGN_OR_RETURN(executor, CreateReferenceExecutor(reference, options));
   bool is_on_reference = true;
   return ForEachBatch(
-      reference, *data_.samples, RunSettings(), "running in float",
+      reference, *data_.samples, {.should_stop = settings_.should_stop}, "running in float",
       [&](const Batch& batch, int64_t first) -> absl::Status {
         if (first >= on_reference && std::exchange(is_on_reference, false)) {
           ASSIGN_OR_RETURN(executor, CreateEngine(reference, options));
@@ -76,6 +76,10 @@ absl::Status Verifier::Expect(const Graph& reference) {
 }
 
 absl::StatusOr<Verification> Verifier::Check(const Graph& candidate, std::optional<int64_t> most_samples) const {
+  // A caller may learn only on its own thread that it should stop, as Python does of Ctrl-C.
+  do {
+    RETURN_IF_ERROR(settings_.CheckStop());
+  } while (prepared_.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout);
   RETURN_IF_ERROR(At("running the float graph", prepared_.get()));
   Verification verification{.source = data_.source};
   const std::vector<Probe> probes = FindProbes(candidate);

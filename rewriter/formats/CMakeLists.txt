@@ -1,7 +1,3 @@
-find_package(Protobuf REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(FormatLibraries REQUIRED IMPORTED_TARGET libisal libzip snappy sndfile stb)
-
 file(GLOB schemas CONFIGURE_DEPENDS schema/*.proto)
 set(generated)
 foreach(schema IN LISTS schemas)

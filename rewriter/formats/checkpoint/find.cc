@@ -117,7 +117,10 @@ std::vector<fs::path> FilesOfCheckpoint(const fs::path& prefix) {
 }
 
 absl::StatusOr<Prefix> FindCheckpoint(const fs::path& model, const fs::path& given) {
-  if (given.empty()) return Search(model, /*looks_beside=*/true);
+  // A model that came from memory must not get the weights that happen to lie in the current folder.
+  std::error_code error;
+  const bool has_place = model.has_parent_path() || fs::exists(model, error);
+  if (given.empty()) return has_place ? Search(model, /*looks_beside=*/true) : Prefix();
   if (Prefix prefix = Search(given, /*looks_beside=*/false)) return prefix;
   const Prefix nearby = Newest(FolderOf(given));
   return absl::NotFoundError(

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "rewriter/formats/data/npy_array.h"
@@ -9,22 +10,30 @@
 namespace quantize {
 namespace {
 
+// An array in a file or in memory.
+struct StoredArray {
+  DType dtype;
+  Dims dims;
+  std::function<absl::StatusOr<Tensor>()> read_all;
+  std::function<absl::StatusOr<Tensor>(int64_t first, int64_t count)> read_rows;
+};
+
 // An array, seen as samples for one input.
 struct Column {
   DataInput input;
-  NpyArray array;
+  StoredArray array;
   Preprocessing preprocessing;
   // The array lacks the axis that counts samples.
   bool is_one_sample = false;
   Dims stored_sample;
   Dims sample;
 
-  int64_t size() const { return is_one_sample ? 1 : array.dims()[0]; }
+  int64_t size() const { return is_one_sample ? 1 : array.dims[0]; }
 };
 
 // Tries the array as samples and as one sample; then both with a trailing axis of 1.
 absl::Status FitShape(Column& column) {
-  const Dims& dims = column.array.dims();
+  const Dims& dims = column.array.dims;
   absl::Status preprocessing_error;
   for (const bool adds_axis : {false, true}) {
     for (const bool is_one_sample : {false, true}) {
@@ -44,16 +53,22 @@ absl::Status FitShape(Column& column) {
                          ToString(dims), Describe(column.input));
 }
 
-absl::StatusOr<int> FindArray(const NpyArchive& archive, const DataInput& input, size_t input_count) {
-  const std::vector<std::string>& names = archive.names();
-  if (names.size() == 1 && input_count == 1) return 0;
+absl::StatusOr<int> FindArray(const std::vector<std::string>& names, const std::vector<DataInput>& inputs,
+                              size_t position) {
+  const bool is_unnamed = std::all_of(names.begin(), names.end(), [](const std::string& name) { return name.empty(); });
+  if (names.size() == inputs.size() && (is_unnamed || names.size() == 1)) return static_cast<int>(position);
+  const DataInput& input = inputs[position];
   const auto found = std::find_if(names.begin(), names.end(), [&](const std::string& name) {
     return absl::StripSuffix(name, ":0") == absl::StripSuffix(input.name, ":0");
   });
   if (found != names.end()) return static_cast<int>(found - names.begin());
-  const std::string holds = names.front().empty() ? "one array" : "the arrays '" + absl::StrJoin(names, "', '") + "'";
+  if (is_unnamed && names.size() != 1) {
+    return InvalidArgument("it holds %d arrays, but the model takes %d; give one per input, and no labels",
+                           names.size(), inputs.size());
+  }
+  const std::string holds = is_unnamed ? "one array" : "the arrays '" + absl::StrJoin(names, "', '") + "'";
   return InvalidArgument(
-      "it holds %s, and none for input '%s'; save one per input with numpy.savez(file, **{'%s': ...})", holds,
+      "it holds %s, and none for input '%s'; name one for each input, as numpy.savez(file, **{'%s': ...}) does", holds,
       input.name, input.name);
 }
 
@@ -73,7 +88,7 @@ class ArrayFile : public SampleFile {
     std::vector<Tensor> tensors;
     for (const Column& column : columns_) {
       ASSIGN_OR_RETURN(Tensor rows,
-                       column.is_one_sample ? column.array.ReadAll() : column.array.ReadRows(first, count));
+                       column.is_one_sample ? column.array.read_all() : column.array.read_rows(first, count));
       ASSIGN_OR_RETURN(rows, Preprocess(rows.Reshaped(WithBatch(count, column.stored_sample)), column.preprocessing));
       ASSIGN_OR_RETURN(tensors.emplace_back(), ConvertFor(column.input, rows));
     }
@@ -84,23 +99,20 @@ class ArrayFile : public SampleFile {
   std::vector<Column> columns_;
 };
 
-}  // namespace
-
-OpenedFile OpenArrays(const std::filesystem::path& path, const std::vector<DataInput>& inputs,
-                      const Preprocessing& preprocessing) {
-  ASSIGN_OR_RETURN(const NpyArchive archive, NpyArchive::Open(path));
+OpenedFile OpenColumns(const std::vector<std::string>& names, absl::FunctionRef<absl::StatusOr<StoredArray>(int)> open,
+                       const std::vector<DataInput>& inputs, const Preprocessing& preprocessing) {
   std::vector<Column> columns;
   for (const DataInput& input : inputs) {
-    ASSIGN_OR_RETURN(const int index, FindArray(archive, input, inputs.size()));
-    ASSIGN_OR_RETURN(NpyArray array, archive.OpenArray(index));
+    ASSIGN_OR_RETURN(const int index, FindArray(names, inputs, columns.size()));
+    ASSIGN_OR_RETURN(StoredArray array, open(index));
     if (input.type.dtype != DType::kUnknown &&
-        (array.dtype() == DType::kString) != (input.type.dtype == DType::kString)) {
-      return InvalidArgument("the data is %s, but %s", ToString(array.dtype()), Describe(input));
+        (array.dtype == DType::kString) != (input.type.dtype == DType::kString)) {
+      return InvalidArgument("the data is %s, but %s", ToString(array.dtype), Describe(input));
     }
-    if (NumElements(array.dims()) == 0 && array.dims()[0] > 0) {
-      return InvalidArgument("the samples of the shape %s are empty; save the data again", ToString(array.dims()));
+    if (NumElements(array.dims) == 0 && array.dims[0] > 0) {
+      return InvalidArgument("the samples of the shape %s are empty; save the data again", ToString(array.dims));
     }
-    const bool is_preprocessed = inputs.size() == 1 ? array.dtype() != DType::kString : input.type.shape.rank() == 4;
+    const bool is_preprocessed = inputs.size() == 1 ? array.dtype != DType::kString : input.type.shape.rank() == 4;
     Column& column =
         columns.emplace_back(Column{input, std::move(array), is_preprocessed ? preprocessing : Preprocessing()});
     RETURN_IF_ERROR(FitShape(column));
@@ -110,6 +122,33 @@ OpenedFile OpenArrays(const std::filesystem::path& path, const std::vector<DataI
     }
   }
   return std::unique_ptr<SampleFile>(std::make_unique<ArrayFile>(std::move(columns)));
+}
+
+}  // namespace
+
+OpenedFile OpenArrays(const std::filesystem::path& path, const std::vector<DataInput>& inputs,
+                      const Preprocessing& preprocessing) {
+  ASSIGN_OR_RETURN(const NpyArchive archive, NpyArchive::Open(path));
+  const auto open = [&](int index) -> absl::StatusOr<StoredArray> {
+    ASSIGN_OR_RETURN(NpyArray opened, archive.OpenArray(index));
+    const auto array = std::make_shared<const NpyArray>(std::move(opened));
+    return StoredArray{array->dtype(), array->dims(), [array] { return array->ReadAll(); },
+                       [array](int64_t first, int64_t count) { return array->ReadRows(first, count); }};
+  };
+  return OpenColumns(archive.names(), open, inputs, preprocessing);
+}
+
+OpenedFile OpenTensors(const NamedTensors& tensors, const std::vector<DataInput>& inputs,
+                       const Preprocessing& preprocessing) {
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : tensors) names.push_back(name);
+  const auto open = [&](int index) -> absl::StatusOr<StoredArray> {
+    const Tensor& tensor = tensors[index].second;
+    if (tensor.dtype() == DType::kUnknown) return InvalidArgument("it holds a tensor without a type");
+    return StoredArray{tensor.dtype(), tensor.dims(), [tensor] { return tensor; },
+                       [tensor](int64_t first, int64_t count) { return tensor.Rows(first, count); }};
+  };
+  return OpenColumns(names, open, inputs, preprocessing);
 }
 
 }  // namespace quantize

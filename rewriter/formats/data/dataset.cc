@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "absl/strings/ascii.h"
+#include "rewriter/formats/batch_dataset.h"
 #include "rewriter/formats/data/sample_file.h"
 
 namespace quantize {
@@ -63,16 +64,37 @@ absl::StatusOr<std::vector<fs::path>> ListSamples(const fs::path& folder) {
   return std::move(files);
 }
 
+OpenedFile OpenSampleFile(const fs::path& path, const std::vector<DataInput>& inputs,
+                          const Preprocessing& preprocessing) {
+  const Kind kind = KindOf(path);
+  if (kind != kImage && kind != kWav) return OpenArrays(path, inputs, preprocessing);
+  if (inputs.size() > 1) {
+    return InvalidArgument(
+        "it can feed one input, but the model has %d; give a .npz file keyed by input name, or fix "
+        "the others with --set",
+        inputs.size());
+  }
+  const DataInput& input = inputs.front();
+  if (input.type.dtype == DType::kString) return OpenEncoded(path, input);
+  return kind == kImage ? OpenImage(path, input, preprocessing) : OpenWav(path, input, preprocessing);
+}
+
+// A file, or a batch in memory that stands for one.
+struct SamplePart {
+  // For messages.
+  std::string place;
+  std::function<OpenedFile()> open;
+};
+
 // The samples of several files, one after another. Only the file that was read last stays open.
 class FileDataset : public Dataset {
  public:
-  FileDataset(std::vector<DataInput> inputs, Preprocessing preprocessing)
-      : inputs_(std::move(inputs)), preprocessing_(std::move(preprocessing)) {}
+  explicit FileDataset(size_t input_count) : input_count_(input_count) {}
 
-  absl::Status Append(fs::path path) {
-    paths_.push_back(std::move(path));
-    ASSIGN_OR_RETURN(const std::shared_ptr<const SampleFile> file, FileAt(paths_.size() - 1));
-    if (paths_.size() == 1) first_dims_ = file->sample_dims();
+  absl::Status Append(SamplePart part) {
+    parts_.push_back(std::move(part));
+    ASSIGN_OR_RETURN(const std::shared_ptr<const SampleFile> file, FileAt(parts_.size() - 1));
+    if (parts_.size() == 1) first_dims_ = file->sample_dims();
     is_uniform_ &= file->sample_dims() == first_dims_;
     starts_.push_back(size() + file->size());
     return absl::OkStatus();
@@ -83,11 +105,11 @@ class FileDataset : public Dataset {
 
   absl::StatusOr<std::vector<Tensor>> Read(int64_t first, int64_t count) const override {
     RETURN_IF_ERROR(CheckRange(*this, first, count));
-    std::vector<std::vector<Tensor>> parts(inputs_.size());
+    std::vector<std::vector<Tensor>> parts(input_count_);
     std::optional<std::vector<Dims>> dims;
     for (const int64_t end = first + count; first < end;) {
       const size_t index = std::upper_bound(starts_.begin(), starts_.end(), first) - starts_.begin() - 1;
-      const std::string place = paths_[index].string();
+      const std::string& place = parts_[index].place;
       ASSIGN_OR_RETURN(const std::shared_ptr<const SampleFile> file, FileAt(index));
       if (dims && file->sample_dims() != *dims) {
         return InvalidArgument(
@@ -111,32 +133,17 @@ class FileDataset : public Dataset {
   }
 
  private:
-  OpenedFile Open(const fs::path& path) const {
-    const Kind kind = KindOf(path);
-    if (kind != kImage && kind != kWav) return OpenArrays(path, inputs_, preprocessing_);
-    if (inputs_.size() > 1) {
-      return InvalidArgument(
-          "it can feed one input, but the model has %d; give a .npz file keyed by input name, or fix "
-          "the others with --set",
-          inputs_.size());
-    }
-    const DataInput& input = inputs_.front();
-    if (input.type.dtype == DType::kString) return OpenEncoded(path, input);
-    return kind == kImage ? OpenImage(path, input, preprocessing_) : OpenWav(path, input, preprocessing_);
-  }
-
   absl::StatusOr<std::shared_ptr<const SampleFile>> FileAt(size_t index) const {
     const std::lock_guard lock(mutex_);
     if (open_file_ == nullptr || open_index_ != index) {
-      ASSIGN_OR_RETURN(open_file_, At(paths_[index].string(), Open(paths_[index])));
+      ASSIGN_OR_RETURN(open_file_, At(parts_[index].place, parts_[index].open()));
       open_index_ = index;
     }
     return open_file_;
   }
 
-  std::vector<DataInput> inputs_;
-  Preprocessing preprocessing_;
-  std::vector<fs::path> paths_;
+  size_t input_count_;
+  std::vector<SamplePart> parts_;
   // The number of each file's first sample, and the number of all.
   std::vector<int64_t> starts_ = {0};
   std::vector<Dims> first_dims_;
@@ -163,12 +170,31 @@ absl::StatusOr<std::unique_ptr<Dataset>> OpenDataset(const fs::path& path, const
                                                      const Preprocessing& preprocessing) {
   if (inputs.empty())
     return InvalidArgument("%s: the model has no input to feed; name one with --inputs", path.string());
-  ASSIGN_OR_RETURN(std::vector<fs::path> files, FilesOfDataset(path));
-  auto dataset = std::make_unique<FileDataset>(inputs, preprocessing);
-  for (fs::path& file : files) RETURN_IF_ERROR(dataset->Append(std::move(file)));
+  ASSIGN_OR_RETURN(const std::vector<fs::path> files, FilesOfDataset(path));
+  auto dataset = std::make_unique<FileDataset>(inputs.size());
+  for (const fs::path& file : files) {
+    RETURN_IF_ERROR(dataset->Append({file.string(), [=] { return OpenSampleFile(file, inputs, preprocessing); }}));
+  }
   if (dataset->size() == 0) {
     return InvalidArgument("%s: it holds no samples; give .npy, .npz, JPEG, PNG or wav files", path.string());
   }
+  return std::unique_ptr<Dataset>(std::move(dataset));
+}
+
+absl::StatusOr<std::unique_ptr<Dataset>> OpenBatches(int64_t count, BatchReader read,
+                                                     const std::vector<DataInput>& inputs,
+                                                     const Preprocessing& preprocessing) {
+  if (inputs.empty()) return InvalidArgument("the model has no input to feed; name one with --inputs");
+  const auto reader = std::make_shared<const BatchReader>(std::move(read));
+  auto dataset = std::make_unique<FileDataset>(inputs.size());
+  for (int64_t index = 0; index < count; ++index) {
+    const auto open = [=]() -> OpenedFile {
+      ASSIGN_OR_RETURN(const NamedTensors tensors, (*reader)(index));
+      return OpenTensors(tensors, inputs, preprocessing);
+    };
+    RETURN_IF_ERROR(dataset->Append({count == 1 ? "the samples" : absl::StrCat("batch ", index), open}));
+  }
+  if (dataset->size() == 0) return InvalidArgument("the data holds no samples");
   return std::unique_ptr<Dataset>(std::move(dataset));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rewriter/formats/dataset.h"
+#include "rewriter/formats/npy.h"
 
 namespace quantize {
 
@@ -15,6 +16,9 @@ using OpenedFile = absl::StatusOr<std::unique_ptr<SampleFile>>;
 
 OpenedFile OpenArrays(const std::filesystem::path& path, const std::vector<DataInput>& inputs,
                       const Preprocessing& preprocessing);
+// Tensors in memory, taken as the arrays of a file are.
+OpenedFile OpenTensors(const NamedTensors& tensors, const std::vector<DataInput>& inputs,
+                       const Preprocessing& preprocessing);
 OpenedFile OpenImage(const std::filesystem::path& path, const DataInput& input, const Preprocessing& preprocessing);
 OpenedFile OpenWav(const std::filesystem::path& path, const DataInput& input, const Preprocessing& preprocessing);
 // The file's bytes are the sample.

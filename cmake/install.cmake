@@ -1,0 +1,45 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+install(TARGETS quantize_cli COMPONENT command)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright COMPONENT command)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT command)
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT command)
+
+install(TARGETS quantize_library EXPORT quantize-targets ARCHIVE COMPONENT library
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(staging ${PROJECT_BINARY_DIR}/staged_headers)
+install(CODE "block()
+  cmake_policy(VERSION 3.25)
+  set(source [[${PROJECT_SOURCE_DIR}]])
+  set(staging [[${staging}]])
+  include([[${CMAKE_CURRENT_LIST_DIR}/stage_headers.cmake]])
+endblock()" COMPONENT library)
+install(DIRECTORY ${staging}/quantize TYPE INCLUDE COMPONENT library)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/quantize)
+install(EXPORT quantize-targets NAMESPACE quantize:: DESTINATION ${package_folder} COMPONENT library)
+write_basic_package_version_file(quantize-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/quantize-config.cmake cmake/dependencies.cmake ${PROJECT_BINARY_DIR}/quantize-config-version.cmake
+        DESTINATION ${package_folder} COMPONENT library)
+
+if(PROJECT_IS_TOP_LEVEL)
+  # Two Debian packages, so that the command does not pull in development files.
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_COMPONENTS_ALL command library)
+  set(CPACK_DEB_COMPONENT_INSTALL ON)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_CONTACT "The quantize maintainers")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_COMMAND_PACKAGE_NAME quantize)
+  set(CPACK_DEBIAN_COMMAND_PACKAGE_SECTION science)
+  set(CPACK_DEBIAN_COMMAND_DESCRIPTION "The quantize command.")
+  set(CPACK_DEBIAN_COMMAND_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libquantize-dev)
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The static library, its headers and its CMake package.")
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "libabsl-dev, libisal-dev, libprotobuf-dev, libpthreadpool-dev, \
+libsnappy-dev, libsndfile1-dev, libstb-dev, libzip-dev, pkgconf")
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS libgmock-dev)
+  include(CPack)
+endif()

@@ -1,0 +1,18 @@
+# Run at install time. Copies the headers in include/quantize, and all of ours that they include, to `staging`/quantize.
+# Their includes gain that folder's name, so that a user's include path holds no passes/ or rewriter/.
+file(REMOVE_RECURSE ${staging})
+file(GLOB pending RELATIVE ${source} ${source}/include/quantize/*.h)
+set(own_include "#include \"((passes|rewriter|quant_kernels)/[^\"]+)\"")
+while(pending)
+  list(POP_FRONT pending header)
+  string(REPLACE include/quantize/ "" name ${header})
+  if(EXISTS ${staging}/quantize/${name})
+    continue()
+  endif()
+  file(READ ${source}/${header} text)
+  string(REGEX MATCHALL ${own_include} includes "${text}")
+  list(TRANSFORM includes REPLACE ${own_include} "\\1")
+  list(APPEND pending ${includes})
+  string(REGEX REPLACE ${own_include} "#include \"quantize/\\1\"" text "${text}")
+  file(WRITE ${staging}/quantize/${name} "${text}")
+endwhile()
