@@ -9,4 +9,4 @@ target_compile_definitions(quantize_cli PRIVATE QUANTIZE_VERSION="${PROJECT_VERS
 target_link_libraries(quantize_cli PRIVATE quantize quantize_qat CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Optimizing the argument parser fully takes longer than all its runs will. Not -O0: the linker would give its
 # unoptimized std::string to the whole program.
-set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(command_line.cc parser.cc PROPERTIES COMPILE_OPTIONS -O1)

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "passes/diff.h"
 #include "passes/qat/qat.h"
 #include "passes/quantize.h"
 
@@ -18,6 +19,7 @@ struct Arguments {
   // Only what `options` has no field for.
   QatOptions qat;
   Preprocessing preprocessing;
+  DiffOptions diff;
 
   std::string calibration;
   // --validation or --data.
@@ -28,8 +30,13 @@ struct Arguments {
   std::vector<std::string> reports;
   std::string against;
   std::string passes;
+  std::optional<std::string> transforms;
 
+  bool quiet = false;
   bool verbose = false;
+  // By default, if standard output is a terminal.
+  std::optional<bool> color;
+  bool output_as_text = false;
   bool json = false;
   bool reference = false;
   bool list = false;
@@ -48,6 +55,10 @@ struct Invocation {
   Arguments arguments;
 };
 
+// What `diff` returns once it has shown the differences.
+inline absl::Status GraphsDiffer() { return absl::FailedPreconditionError("the graphs differ"); }
+
+inline constexpr int kExitGraphsDiffer = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitVerificationFailed = 3;
 

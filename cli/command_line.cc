@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "cli/commands.h"
+#include "cli/parser.h"
 
 namespace quantize::cli {
 namespace {
@@ -58,7 +59,8 @@ void AddModelFlags(CLI::App& app, Arguments& arguments) {
   app.option_defaults()->group("Model");
   app.add_option("--in", arguments.in, "A GraphDef or MetaGraphDef, text or binary, or a SavedModel")
       ->type_name("MODEL");
-  app.add_option("--checkpoint", inference.checkpoint, "Prefix or folder of the weights; by default beside the model");
+  app.add_option("--checkpoint", inference.checkpoint, "Prefix or folder of the weights; by default beside the model")
+      ->type_name("PATH");
   app.add_flag("--use-ema", inference.use_ema, "Take the variables' exponential moving averages");
   app.add_flag("--random-weights", inference.random_weights,
                "Evaluate the initializers instead of reading a checkpoint");
@@ -146,7 +148,6 @@ void AddConvertFlags(CLI::App& app, Arguments& arguments) {
   app.add_option("--report", arguments.reports, "Write a page (.html) or data (.json) on each layer's error")
       ->type_name("FILE")
       ->allow_extra_args(false);
-  app.add_flag("-v,--verbose", arguments.verbose, "List every layer, and what each pass declined");
   AddModelFlags(app, arguments);
   AddFitFlags(app, arguments);
   app.add_option("--save-ranges", arguments.save_ranges, "Write the chosen ranges, to edit or reuse")
@@ -209,6 +210,25 @@ void AddBenchFlags(CLI::App& app, Arguments& arguments) {
   AddRunFlags(app, arguments);
 }
 
+void AddDiffFlags(CLI::App& app, Arguments& arguments) {
+  DiffOptions& diff = arguments.diff;
+  app.add_option("BEFORE", arguments.in, "A model of any format, or a listing (.txt)")->type_name("MODEL")->required();
+  app.add_option("AFTER", arguments.against, "The one to compare with it")->type_name("MODEL")->required();
+  AddChoice<std::optional<bool>>(app, "--color", arguments.color,
+                                 {{"auto", std::nullopt}, {"always", true}, {"never", false}},
+                                 "By default, on a terminal");
+  app.option_defaults()->group("Comparison");
+  app.add_option("--atol", diff.atol, "Reals may differ by this much")->check(CLI::NonNegativeNumber);
+  app.add_option("--rtol", diff.rtol, "And by this share of their size in BEFORE")->check(CLI::NonNegativeNumber);
+  app.add_option("--code-tolerance", diff.code_tolerance, "Eight-bit and quantized values may differ by this much")
+      ->check(CLI::NonNegativeNumber);
+  app.add_flag("--ignore-names", diff.ignore_names, "Only the names of inputs and outputs count");
+  app.add_option("--ignore-attr", diff.ignore_attributes, "Leave out these attributes; `device` is one")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  app.add_flag("--strict", diff.strict, "Spelled-out defaults and recorded shapes count too");
+}
+
 void AddInspectFlags(CLI::App& app, Arguments& arguments) {
   CLI::Option* json = app.add_flag("--json", arguments.json, "Print JSON");
   app.add_flag("--graph", arguments.graph, "Print every node")->excludes(json);
@@ -217,8 +237,19 @@ void AddInspectFlags(CLI::App& app, Arguments& arguments) {
 
 void AddTransformFlags(CLI::App& app, Arguments& arguments) {
   app.add_option("--out", arguments.out, "The graph to write: .pb, or .pbtxt for text")->type_name("FILE");
-  app.add_option("--passes", arguments.passes, "Pass names, separated by spaces; none copies the graph");
-  app.add_flag("--list", arguments.list, "List the passes");
+  CLI::Option* passes =
+      app.add_option("--passes", arguments.passes, "Pass names, separated by spaces; none copies the graph");
+  app.add_flag("--list", arguments.list, "List the passes and the transforms");
+  app.option_defaults()->group("In place of transform_graph");
+  CLI::Option* transforms =
+      app.add_option_function<std::string>(
+             "--transforms", [&arguments](const std::string& text) { arguments.transforms = text; },
+             "That tool's transforms, with their arguments")
+          ->excludes(passes);
+  app.add_option("--in_graph", arguments.in, "The graph to read")->type_name("MODEL")->needs(transforms);
+  app.add_option("--out_graph", arguments.out, "The graph to write")->type_name("FILE")->needs(transforms);
+  app.add_flag("--output_as_text", arguments.output_as_text, "Write text; else binary, whatever the name")
+      ->needs(transforms);
   AddModelFlags(app, arguments);
   AddFitFlags(app, arguments);
   AddImageFlags(app, arguments);
@@ -242,32 +273,30 @@ constexpr Subcommand kSubcommands[] = {
     {"run", "Compute a model's outputs for samples", AddRunCommandFlags, RunCommand},
     {"verify", "Compare a quantized graph with its float source", AddVerifyFlags, VerifyCommand},
     {"bench", "Time a model", AddBenchFlags, BenchCommand},
+    {"diff", "Compare two models by structure", AddDiffFlags, DiffCommand},
     {"inspect", "Describe a model", AddInspectFlags, InspectCommand},
-    {"transform", "Run chosen passes", AddTransformFlags, TransformCommand},
     {"report", "Turn a stored JSON report into a page", AddReportFlags, ReportCommand},
+    {"transform", "Run chosen passes, or the transforms of transform_graph", AddTransformFlags, TransformCommand},
 };
 
 }  // namespace
 
 Invocation ParseCommandLine(int argc, const char* const* argv) {
   Invocation invocation{.command = ConvertCommand};
-  CLI::App app("Turns a TensorFlow graph into a verified eight-bit graph:\n  quantize --in train.pbtxt --out int8.pb\n",
-               "quantize");
+  CLI::App app("Turns a TensorFlow graph into a verified eight-bit model.", "quantize");
   app.set_version_flag("--version", "quantize " QUANTIZE_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(42);
   for (const Subcommand& subcommand : kSubcommands) {
     CLI::App& parser = *app.add_subcommand(subcommand.name, subcommand.summary);
+    AddCommonFlags(parser, invocation.arguments);
     subcommand.add_flags(parser, invocation.arguments);
     parser.callback([&] { invocation.command = subcommand.command; });
   }
+  AddCompletionCommand(app, invocation);
+  AddCommonFlags(app, invocation.arguments);
   AddConvertFlags(app, invocation.arguments);
-  try {
-    app.parse(argc, argv);
-    if (invocation.arguments.in.empty() && !invocation.arguments.list) throw CLI::RequiredError("--in");
-  } catch (const CLI::ParseError& error) {
-    return {.exit_status = app.exit(error) == 0 ? 0 : kExitBadInput};
-  }
+  Parse(app, {argv + std::min(argc, 1), argv + argc}, invocation);
   return invocation;
 }
 

@@ -5,6 +5,7 @@
 #include "cli/summary.h"
 #include "passes/registry.h"
 #include "passes/report.h"
+#include "passes/transform_graph.h"
 #include "rewriter/formats/files.h"
 
 namespace quantize::cli {
@@ -42,6 +43,7 @@ absl::Status ConvertCommand(const Arguments& arguments) {
   if (!arguments.save_ranges.empty()) files.push_back({arguments.save_ranges, ranges});
   RETURN_IF_ERROR(WriteFiles(files));
 
+  if (arguments.quiet) return absl::OkStatus();
   const Report& report = result.report;
   PrintNotes(report.notes);
   if (arguments.verbose) PrintDeclined(report.declined);
@@ -58,16 +60,23 @@ absl::Status ConvertCommand(const Arguments& arguments) {
 
 absl::Status TransformCommand(const Arguments& arguments) {
   if (arguments.list) {
-    for (const PassDescription& pass : ListPasses()) absl::PrintF("%-28s%s\n", pass.name, pass.summary);
+    absl::PrintF("For --passes:\n");
+    for (const PassDescription& pass : ListPasses()) absl::PrintF("  %-30s%s\n", pass.name, pass.summary);
+    absl::PrintF("\nFor --transforms, with their arguments:\n");
+    for (const auto& [name, keys] : ListGraphTransforms())
+      absl::PrintF("  %-*s%s\n", keys.empty() ? 0 : 30, name, keys);
     return absl::OkStatus();
   }
+  if (arguments.transforms) return TransformGraphCommand(arguments);
   RETURN_IF_ERROR(CheckOutputs(arguments));
   ASSIGN_OR_RETURN(const Pipeline pipeline, ParsePipeline(arguments.passes));
   ASSIGN_OR_RETURN(const QuantizeOptions options, LoadOptions(arguments));
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
   ASSIGN_OR_RETURN(const Quantized result, Transform(model, pipeline, options));
-  PrintNotes(result.report.notes);
-  PrintDeclined(result.report.declined);
+  if (!arguments.quiet) {
+    PrintNotes(result.report.notes);
+    PrintDeclined(result.report.declined);
+  }
   return WriteFile(arguments.out, result.bytes);
 }
 
@@ -83,7 +92,7 @@ absl::Status VerifyCommand(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Model reference, ReadModel(arguments.in));
   ASSIGN_OR_RETURN(const Model candidate, ReadModel(arguments.against));
   ASSIGN_OR_RETURN(const Verification verification, Verify(reference, candidate, options));
-  PrintVerification(verification);
+  if (!arguments.quiet) PrintVerification(verification);
   return Judge(verification, options);
 }
 

@@ -60,6 +60,7 @@ absl::Status RunCommand(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const NamedTensors outputs,
                    RunModel(model, DataAt(arguments.data, arguments), ExecuteOptionsOf(arguments)));
   RETURN_IF_ERROR(WriteNpz(arguments.out, outputs));
+  if (arguments.quiet) return absl::OkStatus();
   std::vector<TensorReport> written;
   for (const auto& [name, tensor] : outputs) written.push_back({name, {tensor.dtype(), tensor.dims()}});
   PrintTensors("outputs", written);

@@ -53,7 +53,6 @@ std::vector<std::string> OpRows(const std::map<std::string, int>& counts) {
 }
 
 void PrintText(const Inspection& model) {
-  PrintNotes(model.notes);
   PrintRows("format", {absl::StrFormat("%s with %d nodes, %d variables and %d functions", model.format, model.nodes,
                                        model.variables, model.functions)});
   if (model.problem.empty()) {
@@ -81,6 +80,7 @@ absl::Status InspectCommand(const Arguments& arguments) {
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const Inspection inspection, Inspect(model, arguments.options.inference));
+  if (!arguments.quiet && !arguments.json) PrintNotes(inspection.notes);
   (arguments.json ? PrintInspectionJson : PrintText)(inspection);
   return absl::OkStatus();
 }

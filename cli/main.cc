@@ -31,7 +31,7 @@ void LimitMemoryToTheMachine() {
 }
 
 absl::Status Execute(Invocation& invocation) {
-  ProgressBar bar;
+  ProgressBar bar(invocation.arguments.quiet, invocation.arguments.verbose);
   invocation.arguments.options.fit.run.progress = std::ref(bar);
   const absl::Status out_of_memory = absl::ResourceExhaustedError(
       invocation.arguments.in +
@@ -65,6 +65,7 @@ int main(int argc, char** argv) {
   if (invocation.command == nullptr) return invocation.exit_status;
   const absl::Status status = cli::Execute(invocation);
   if (status.ok()) return 0;
+  if (status == cli::GraphsDiffer()) return cli::kExitGraphsDiffer;
   std::fflush(stdout);
   absl::FPrintF(stderr, "quantize: %s\n", status.message());
   return status.code() == quantize::kVerificationFailed ? cli::kExitVerificationFailed : cli::kExitBadInput;

@@ -19,6 +19,7 @@ absl::Status QatCommand(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const QatResult result, MakeQuantizationAware(model, options));
   RETURN_IF_ERROR(WriteTrainingFolder(result, folder));
 
+  if (arguments.quiet) return absl::OkStatus();
   PrintNotes(result.notes);
   PrintRows("added", {absl::StrFormat("%d weight and %d activation quantizers", result.weight_quantizers,
                                       result.activation_quantizers)});

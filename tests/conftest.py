@@ -13,12 +13,12 @@ ROOT = pathlib.Path(__file__).resolve().parents[1]
 
 @pytest.fixture(scope="session")
 def quantize():
-    """Runs the command, checks its exit status and returns the finished process."""
+    """Runs the command, checks its exit status unless that is None, and returns the finished process."""
     binary = os.environ.get("QUANTIZE_BINARY", str(ROOT / "build/bin/quantize"))
 
     def run(*arguments, status=0):
         done = subprocess.run([binary, *map(str, arguments)], capture_output=True, text=True, timeout=900)
-        assert done.returncode == status, done.stderr
+        assert status in (None, done.returncode), done.stderr
         return done
 
     return run

@@ -28,6 +28,7 @@ std::vector<DefaultRow> OriginalDefaults() {
       {"axis", int64_t{-1}, "OneHot QuantizeAndDequantizeV4"},
       {"axis", int64_t{0}, "Pack Unpack"},
       {"batch_dim", int64_t{0}, "ReverseSequence"},
+      {"bad_color", Tensor::Vector<uint8_t>({255, 0, 0, 255}), "ImageSummary"},
       {"batch_dims", int64_t{0}, "GatherV2 ResourceGather"},
       {"begin_mask", int64_t{0}, "StridedSlice StridedSliceGrad TensorStridedSliceUpdate"},
       {"beta", 0.5f, "LRN LRNGrad"},
@@ -105,6 +106,7 @@ std::vector<DefaultRow> OriginalDefaults() {
       {"lower_frequency_limit", 20.0f, "Mfcc"},
       {"magnitude_squared", false, "AudioSpectrogram"},
       {"max", 6.0f, "FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient"},
+      {"max_images", int64_t{3}, "ImageSummary"},
       {"message", std::string(), "PreventGradient Print"},
       {"method", std::string("bilinear"), "CropAndResize"},
       {"min", -6.0f, "FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient"},
@@ -160,6 +162,7 @@ std::vector<DefaultRow> OriginalDefaults() {
       {"swap_memory", false, "StackPushV2"},
       {"T", DType::kBool, "Where"},
       {"T", DType::kComplex64, "Angle ComplexAbs Imag Real"},
+      {"T", DType::kFloat, "ImageSummary"},
       {"T", DType::kFloat,
        "Complex HistogramSummary LRN LRNGrad LeakyRelu LeakyReluGrad MaxPool MaxPoolGrad MaxPoolV2 NonMaxSuppressionV2 "
        "NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5"},

@@ -29,11 +29,11 @@ class CommandTest : public testing::Test {
   }
   void TearDown() override { fs::remove_all(folder_); }
 
-  int Run(const std::string& arguments) {
-    const std::string line =
-        absl::StrFormat("cd '%s' && '%s' %s >stdout 2>stderr", folder_.string(), QUANTIZE_BINARY, arguments);
+  int Shell(const std::string& command) {
+    const std::string line = absl::StrFormat("cd '%s' && %s >stdout 2>stderr", folder_.string(), command);
     return WEXITSTATUS(std::system(line.c_str()));
   }
+  int Run(const std::string& arguments) { return Shell(absl::StrFormat("'%s' %s", QUANTIZE_BINARY, arguments)); }
   std::string Read(const std::string& name) { return ReadFile(folder_ / name).value_or("(absent)"); }
   void Write(const std::string& name, const std::string& text) { std::ofstream(folder_ / name) << text; }
 
@@ -126,6 +126,151 @@ TEST_F(CommandTest, RefusesFlagsThatDoNotFitTheModel) {
   ASSERT_OK(WriteNpy(folder_ / "wrong.npy", Tensor(DType::kFloat, {4, 5, 7})));
   EXPECT_THAT(Refusal("--in graph.pbtxt --calibration wrong.npy"), AllOf(HasSubstr("wrong.npy"), HasSubstr("5,7]")));
 }
+
+TEST_F(CommandTest, SuggestsWhatWasMeant) {
+  Write("ranges.json", R"({"version": 1, "ranges": {"imagse": {"min": 0, "max": 1}}})");
+  const std::pair<const char*, const char*> cases[] = {
+      {"--outputs logtis", "'logits'"},
+      {"--inputs imagse", "'images'"},
+      {"--set is_trainnig=false", "'is_training'"},
+      {"--input-shape imagse=1,16,16,1", "'images'"},
+      {"--input-range imagse=0,1", "'images'"},
+      {"--keep-float 'Probabilites*'", "'probabilities'"},
+      {"--ranges ranges.json", "'images"},
+      {"--calibraton=samples.npy", "'--calibration'"},
+      {"inspcet", "'inspect'"},
+  };
+  for (const auto& [flags, meant] : cases) {
+    EXPECT_THAT(Refusal(absl::StrCat("--in graph.pbtxt ", flags)), HasSubstr(absl::StrCat("did you mean ", meant)));
+  }
+}
+
+TEST_F(CommandTest, TakesFlagsFromAConfigFile) {
+  Write("q.toml", R"(in = "graph.pbtxt"  # for every command
+outputs = ["probabilities"]
+weight_bits = 4
+all-integer = true
+[convert]
+out = "config.pb"
+outputs = ["logits"]
+input-range = ["images=0,1"]
+min-sqnr = 0
+[inspect]
+json = true
+)");
+  ASSERT_EQ(Run("--config q.toml --weight-bits 6"), 0) << Read("stderr");
+  ASSERT_EQ(Run("--in graph.pbtxt --outputs logits --weight-bits 6 --all-integer --input-range images=0,1 --min-sqnr 0 "
+                "--out flags.pb"),
+            0);
+  EXPECT_TRUE(Read("config.pb") == Read("flags.pb"));
+  ASSERT_EQ(Run("inspect --config q.toml"), 0) << Read("stderr");
+  EXPECT_THAT(Read("stdout"), AllOf(HasSubstr("\"probabilities\""), testing::Not(HasSubstr("logits"))));
+
+  const std::pair<const char*, const char*> faults[] = {
+      {"efort = \"best\"", "bad.toml: unknown key 'efort'; did you mean 'effort'"},
+      {"[inspcet]\njson = true", "did you mean 'inspect'"},
+      {"weight-bits = 9", "--weight-bits"}};
+  for (const auto& [text, message] : faults) {
+    Write("bad.toml", text);
+    EXPECT_THAT(Refusal("--in graph.pbtxt --config bad.toml"), HasSubstr(message));
+  }
+  EXPECT_THAT(Refusal("--config absent.toml"), HasSubstr("absent.toml"));
+}
+
+TEST_F(CommandTest, SaysAsMuchAsItIsAskedTo) {
+  ASSERT_EQ(Run("--in graph.pbtxt --calibration samples.npy --out a.pb --quiet"), 0);
+  EXPECT_EQ(Read("stdout") + Read("stderr"), "");
+  ASSERT_EQ(Run("--in graph.pbtxt --calibration samples.npy --out a.pb -v"), 0);
+  EXPECT_THAT(Read("stderr"), ContainsRegex("[0-9] s\\] "));
+  EXPECT_EQ((Read("stdout") + Read("stderr")).find_first_of("\r\x1b"), std::string::npos);
+  EXPECT_THAT(Refusal("-q --in absent.pb"), HasSubstr("absent.pb"));
+  ASSERT_EQ(Run("--version"), 0);
+  EXPECT_THAT(Read("stdout"), ContainsRegex("^quantize [0-9]"));
+  for (const char* command : {"", "qat", "run", "verify", "bench", "diff", "inspect", "transform", "completion"}) {
+    ASSERT_EQ(Run(absl::StrCat(command, " --help")), 0) << command;
+    EXPECT_THAT(Read("stdout"), ContainsRegex(absl::StrCat("Examples:\n.*quantize ", command)));
+  }
+}
+
+TEST_F(CommandTest, DiffExitsWithOneOnADifference) {
+  ASSERT_EQ(Run("transform --in graph.pbtxt --out same.pb"), 0);
+  EXPECT_EQ(Run("diff graph.pbtxt same.pb"), 0);
+  EXPECT_EQ(Read("stdout"), "");
+  ASSERT_EQ(Run("--in_graph=same.pb --out_graph=elu.pb --inputs= --transforms='rename_op(old_op_name=Softmax, "
+                "new_op_name=Elu)'"),
+            0)
+      << Read("stderr");
+  EXPECT_EQ(Run("diff same.pb elu.pb"), 1);
+  EXPECT_THAT(Read("stdout"), AllOf(HasSubstr("\n+probabilities = Elu("), testing::Not(HasSubstr("\x1b"))));
+  EXPECT_EQ(Run("diff same.pb elu.pb --color always"), 1);
+  EXPECT_THAT(Read("stdout"), HasSubstr("\x1b[32m+probabilities"));
+  EXPECT_EQ(Run("diff -q same.pb elu.pb"), 1);
+  EXPECT_EQ(Read("stdout") + Read("stderr"), "");
+  EXPECT_EQ(Run("diff same.pb absent.pb"), 2);
+
+  ASSERT_EQ(Run("inspect --in same.pb --graph"), 0);
+  Write("golden.txt", Read("stdout"));
+  EXPECT_EQ(Run("diff golden.txt graph.pbtxt"), 0) << Read("stdout");
+  EXPECT_EQ(Run("diff golden.txt elu.pb"), 1);
+}
+
+TEST_F(CommandTest, StandsInForTransformGraph) {
+  ASSERT_EQ(Run("--in graph.pbtxt --out float.pb --target float"), 0);
+  const std::string script = "--in_graph=float.pb --inputs=images --outputs=logits ";
+  ASSERT_EQ(Run(script +
+                "--out_graph=text.pb --output_as_text=true --transforms='strip_unused_nodes(typ=float)\\\n"
+                "fold_constants(ignore_errors=true) quantize_weights(minimum_size=16) rename_op(ignore_errors=true)'"),
+            0)
+      << Read("stderr");
+  EXPECT_THAT(Read("stderr"), AllOf(HasSubstr("did you mean 'type'"), HasSubstr("Skipped rename_op")));
+  EXPECT_THAT(Read("text.pb"), AllOf(HasSubstr("op: \"Dequantize\""), testing::Not(HasSubstr("Softmax"))));
+  ASSERT_EQ(Run("transform " + script + "--out_graph=nodes.pb --transforms='quantize_weights quantize_nodes'"), 0)
+      << Read("stderr");
+  EXPECT_EQ(Run("verify --in float.pb --against nodes.pb --data samples.npy"), 0) << Read("stderr");
+
+  const std::pair<const char*, const char*> faults[] = {
+      {"sparsify_gather", "use quantize_weights"},
+      {"fold_batchnorms", "did you mean 'fold_batch_norms'"},
+      {"strip_unused_nodes(shape=1,2)", "double quotes"},
+      {"insert_logging(message=\"open", "closing quote"},
+      {"round_weights(num_steps=many)", "must be an integer"},
+      {"quantize_nodes(input_min=0)", "input_max"},
+      {"freeze_requantization_ranges(min_max_log_file=checkpoint)", "holds no ranges"},
+      {" ", "name of a transform"}};
+  for (const auto& [transforms, message] : faults) {
+    EXPECT_THAT(Refusal(absl::StrCat(script, "--transforms='", transforms, "'")), HasSubstr(message));
+  }
+}
+
+class CompletionTest : public CommandTest, public testing::WithParamInterface<std::pair<const char*, const char*>> {};
+
+TEST_P(CompletionTest, OffersCommandsFlagsChoicesAndFiles) {
+  const auto [shell, driver] = GetParam();
+  if (Shell(absl::StrCat("command -v ", shell)) != 0) GTEST_SKIP() << shell << " is not installed";
+  ASSERT_EQ(Run(absl::StrCat("completion ", shell)), 0);
+  Write("script", Read("stdout"));
+  Write("driver", driver);
+  const std::pair<const char*, const char*> cases[] = {
+      {"quantize ins", "inspect"},          {"quantize --calib", "--calibration"},
+      {"quantize --effort b", "best"},      {"quantize diff --rt", "--rtol"},
+      {"quantize diff gra", "graph.pbtxt"}, {"quantize run --data sampl", "samples.npy"},
+      {"quantize completion z", "zsh"}};
+  for (const auto& [typed, offered] : cases) {
+    EXPECT_EQ(Shell(absl::StrFormat("HOME=$PWD timeout 60 %s ./driver '%s'", shell, typed)), 0) << Read("stderr");
+    EXPECT_EQ(Read("stdout"), absl::StrCat(offered, "\n")) << typed;
+  }
+}
+
+// Each prints what its shell offers for the last word of its argument. Zsh completes only on a terminal.
+constexpr std::pair<const char*, const char*> kDrivers[] = {
+    {"bash",
+     R"(source ./script; COMP_WORDS=($1); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _quantize; echo "${COMPREPLY[@]}")"},
+    {"fish", R"(source ./script; complete -C $argv[1] | cut -f1)"},
+    {"zsh", R"(zmodload zsh/zpty; zpty z zsh -fi
+               zpty -w z 'autoload compinit; compinit -u; source ./script; quantize() { print -- ${@[-1]%=} >word; exit }'
+               zpty -w z "$1"$'\t'; zpty -r z >/dev/null; cat word)"}};
+INSTANTIATE_TEST_SUITE_P(Shells, CompletionTest, testing::ValuesIn(kDrivers),
+                         [](const auto& info) { return info.param.first; });
 
 TEST_F(CommandTest, RefusesToQuantizeItsOwnResultAgain) {
   ASSERT_EQ(Run("--in graph.pbtxt --out int8.pb"), 0);
