@@ -43,9 +43,9 @@ void Rescale(IntegerWeights& weights, size_t column, double factor) {
 
 // The quantized ops take one zero point for all channels. Folding a negative BatchNorm scale mirrors a channel's grid,
 // which a negative scale undoes.
-void UnifyZeroPoint(IntegerWeights& weights, const std::vector<Grid>& grids) {
+void UnifyZeroPoint(IntegerWeights& weights, const std::vector<Grid>& grids, int preferred) {
   const std::vector<StepRange> ranges = ColumnRanges(weights);
-  std::vector<int> candidates = {128};
+  std::vector<int> candidates = {preferred};
   for (const Grid& grid : grids) {
     if (std::find(candidates.begin(), candidates.end(), grid.zero_point) == candidates.end()) {
       candidates.push_back(grid.zero_point);
@@ -85,7 +85,7 @@ Tensor IntegerWeights::Stored(DType dtype) const {
   return stored;
 }
 
-absl::StatusOr<IntegerWeights> ToIntegers(const Weights& weights, int64_t columns) {
+absl::StatusOr<IntegerWeights> ToIntegers(const Weights& weights, int64_t columns, int preferred_zero_point) {
   ASSIGN_OR_RETURN(const std::vector<Grid> grids, GridsOf(*weights.quantizer));
   std::vector<Tensor> inputs;
   for (const Value input : weights.quantizer->inputs()) inputs.push_back(*input.constant());
@@ -107,8 +107,15 @@ absl::StatusOr<IntegerWeights> ToIntegers(const Weights& weights, int64_t column
           static_cast<int16_t>(static_cast<int>(std::min(std::max(0.0f, shifted), 512.0f)) - 256);
     }
   }
-  UnifyZeroPoint(result, grids);
+  UnifyZeroPoint(result, grids, preferred_zero_point);
   return result;
+}
+
+absl::StatusOr<std::vector<float>> FiniteBias(const Layer& layer) {
+  std::vector<float> bias = layer.Bias();
+  if (std::all_of(bias.begin(), bias.end(), [](float value) { return std::isfinite(value); })) return bias;
+  return InvalidArgument("the bias of %s holds NaN or infinity; use a checkpoint from before training diverged",
+                         layer.node->label());
 }
 
 IntegerBias FitAccumulator(IntegerWeights& weights, const std::vector<float>& bias, double input_scale, int64_t limit) {

@@ -21,8 +21,11 @@ struct IntegerWeights {
   Tensor Stored(DType dtype) const;
 };
 
-// Exactly the values that the weights' quantizer gives.
-absl::StatusOr<IntegerWeights> ToIntegers(const Weights& weights, int64_t columns);
+// Exactly the values that the weights' quantizer gives, around the preferred zero point if they fit it.
+absl::StatusOr<IntegerWeights> ToIntegers(const Weights& weights, int64_t columns, int preferred_zero_point = 128);
+
+// Fails if the layer's bias holds NaN or infinity.
+absl::StatusOr<std::vector<float>> FiniteBias(const Layer& layer);
 
 struct IntegerBias {
   std::vector<int32_t> steps;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "rewriter/ops/window.h"
+#include "passes/lower/products.h"
 
 namespace quantize {
 namespace {
@@ -13,33 +13,9 @@ constexpr int64_t kExactInFloat = int64_t{1} << 24;
 // A sample that is all zero must not divide by zero.
 constexpr float kSmallestPeak = 1e-20f;
 
-Ints Nhwc(const std::array<int64_t, 2>& spatial) { return {1, spatial[0], spatial[1], 1}; }
-
-std::string PaddingName(const Window& window) { return window.padding == Padding::kSame ? "SAME" : "VALID"; }
-
-// QuantizedConv2D takes only equal strides and no dilation, and misplaces its windows when too many pixels are left
-// over after the last one.
-bool QuantizedConvFits(const Window& window, const Layer& layer) {
-  if (window.strides[0] != window.strides[1] || window.dilations != std::array<int64_t, 2>{1, 1}) return false;
-  if (window.strides[0] <= 2) return true;
-  for (const int axis : {0, 1}) {
-    const int64_t size = layer.input().shape().dim(1 + axis);
-    if (size == kUnknownDim) return false;
-    const int64_t taps = layer.weights.dims[axis];
-    const AxisPlacement placed = window.Place(axis, size, taps);
-    const int64_t covered = (placed.output_size - 1) * window.strides[axis] + taps;
-    if (size + placed.pad_before + placed.pad_after - covered >= (window.padding == Padding::kSame ? 2 : 3))
-      return false;
-  }
-  return true;
-}
-
 Codes ApplyExplicitPadding(CodeWriter& writer, const Window& window, const Codes& input) {
   if (window.padding != Padding::kExplicit) return input;
-  const auto& [rows, columns] = window.explicit_padding;
-  const Tensor paddings = Tensor::Of<int64_t>({4, 2}, {0, 0, rows[0], rows[1], columns[0], columns[1], 0, 0});
-  return writer.Pad(input, writer.patch().Const("paddings", paddings.CastTo(DType::kInt32)), DType::kInt32,
-                    input.grid.zero_point);
+  return writer.Pad(input, ExplicitPaddings(writer.patch(), window), DType::kInt32, input.grid.zero_point);
 }
 
 std::vector<Value> QuantizedOperands(CodeWriter& writer, const Codes& input, const IntegerWeights& weights) {
@@ -50,25 +26,11 @@ std::vector<Value> QuantizedOperands(CodeWriter& writer, const Codes& input, con
           weight_range[0], weight_range[1]};
 }
 
-Value EmitConv(CodeWriter& writer, const Layer& layer, Window window, IntegerWeights& weights, Codes input) {
-  Patch& patch = writer.patch();
+Value EmitProduct(CodeWriter& writer, const Layer& layer, Window window, IntegerWeights& weights, Codes input) {
   input = ApplyExplicitPadding(writer, window, input);
-  if (!QuantizedConvFits(window, layer)) {
-    const Value patches = patch.Float("ExtractImagePatches", {writer.Centered(input)},
-                                      {{"ksizes", Nhwc({weights.dims[0], weights.dims[1]})},
-                                       {"strides", Nhwc(window.strides)},
-                                       {"rates", Nhwc(window.dilations)},
-                                       {"padding", PaddingName(window)}});
-    input = writer.Pack(patches, input.grid);
-    weights.dims = {1, 1, layer.depth(), layer.output_channels()};
-    window = Window();
-  }
-  return patch.Add("QuantizedConv2D", QuantizedOperands(writer, input, weights),
-                   {{"Tinput", DType::kQuint8},
-                    {"Tfilter", DType::kQuint8},
-                    {"out_type", DType::kQint32},
-                    {"strides", Nhwc(window.strides)},
-                    {"padding", PaddingName(window)}});
+  if (!QuantizedConvFits(window, layer))
+    input = writer.Pack(ExtractWindows(writer.patch(), writer.Centered(input), window, weights.dims), input.grid);
+  return QuantizedProduct(writer.patch(), layer, window, QuantizedOperands(writer, input, weights));
 }
 
 // The stored codes, or rows gathered from them, as float steps.
@@ -86,9 +48,9 @@ Value EmitDepthwise(CodeWriter& writer, const Window& window, const IntegerWeigh
   Patch& patch = writer.patch();
   const Value centered = writer.Centered(ApplyExplicitPadding(writer, window, input));
   const Value filter = WeightSteps(writer, writer.Weights(weights.Stored(PlainStorage(weights))), weights);
-  return patch.Float(
-      "DepthwiseConv2dNative", {centered, filter},
-      {{"strides", Nhwc(window.strides)}, {"dilations", Nhwc(window.dilations)}, {"padding", PaddingName(window)}});
+  Attrs attrs = SlidingAttrs(window);
+  attrs["dilations"] = Ints{1, window.dilations[0], window.dilations[1], 1};
+  return patch.Float("DepthwiseConv2dNative", {centered, filter}, std::move(attrs));
 }
 
 Value AddBias(CodeWriter& writer, Value sum, const IntegerBias& bias, DType dtype) {
@@ -110,20 +72,13 @@ Unscaled AccumulateDepthwise(CodeWriter& writer, const Window& window, IntegerWe
   return WithChannelScales(sum, weights, input.grid.scale);
 }
 
-absl::StatusOr<Unscaled> Accumulate(CodeWriter& writer, const Layer& layer, IntegerWeights& weights,
-                                    const std::vector<float>& real_bias, const Codes& input) {
-  Window window;
-  if (layer.kind != Layer::Kind::kDense) {
-    ASSIGN_OR_RETURN(window, Window::Parse(*layer.node));
-  }
+Unscaled Accumulate(CodeWriter& writer, const Layer& layer, IntegerWeights& weights,
+                    const std::vector<float>& real_bias, const Codes& input) {
+  const Window window = WindowOf(layer);
   if (layer.kind == Layer::Kind::kDepthwise) return AccumulateDepthwise(writer, window, weights, real_bias, input);
 
   const IntegerBias bias = FitAccumulator(weights, real_bias, input.grid.scale, std::numeric_limits<int32_t>::max());
-  const Value products =
-      layer.kind == Layer::Kind::kConv
-          ? EmitConv(writer, layer, window, weights, input)
-          : writer.patch().Add("QuantizedMatMul", QuantizedOperands(writer, input, weights),
-                               {{"T1", DType::kQuint8}, {"T2", DType::kQuint8}, {"Toutput", DType::kQint32}});
+  const Value products = EmitProduct(writer, layer, window, weights, input);
   const DType sum_type = bias.reach <= kExactInFloat ? DType::kFloat : DType::kInt32;
   Value sum = AddBias(writer, writer.Cast(products, DType::kQint32, sum_type), bias, sum_type);
   if (sum_type != DType::kFloat) sum = writer.Cast(sum, sum_type, DType::kFloat);
@@ -133,11 +88,7 @@ absl::StatusOr<Unscaled> Accumulate(CodeWriter& writer, const Layer& layer, Inte
 }  // namespace
 
 absl::StatusOr<Unscaled> EmitLayer(CodeWriter& writer, const Layer& layer, IntegerWeights weights, const Codes& input) {
-  const std::vector<float> bias = layer.Bias();
-  if (!std::all_of(bias.begin(), bias.end(), [](float value) { return std::isfinite(value); })) {
-    return InvalidArgument("the bias of %s holds NaN or infinity; use a checkpoint from before training diverged",
-                           layer.node->label());
-  }
+  ASSIGN_OR_RETURN(const std::vector<float> bias, FiniteBias(layer));
   return Accumulate(writer, layer, weights, bias, input);
 }
 
@@ -166,19 +117,16 @@ RunTimeCodes QuantizeAtRunTime(CodeWriter& writer, const Layer& layer, Value inp
   return {writer.Round(scaled, {.scale = 1 / steps, .zero_point = is_nonnegative ? 0 : 128}, Range::Unbounded()), peak};
 }
 
-absl::StatusOr<Value> EmitRunTimeLayer(CodeWriter& writer, const Layer& layer, IntegerWeights weights,
-                                       const RunTimeCodes& input) {
+Value EmitRunTimeLayer(CodeWriter& writer, const Layer& layer, IntegerWeights weights, const RunTimeCodes& input) {
   Patch& patch = writer.patch();
   const std::vector<float> no_bias(layer.output_channels());
-  ASSIGN_OR_RETURN(const Unscaled sum, Accumulate(writer, layer, weights, no_bias, input.codes));
+  const Unscaled sum = Accumulate(writer, layer, weights, no_bias, input.codes);
   const Value result = patch.Float("Mul", {sum.value, writer.Scale({input.peak, sum.scale, sum.scale_dims})});
   return layer.bias_add != nullptr ? patch.Float("BiasAdd", {result, layer.bias_add->input(1)}) : result;
 }
 
 Unscaled EmitEmbedding(CodeWriter& writer, const Node& gather, const IntegerWeights& table) {
-  std::vector<Value> inputs = gather.inputs();
-  inputs[0] = writer.Weights(table.Stored(PlainStorage(table)));
-  const Value rows = writer.patch().CloneWithInputs(gather, std::move(inputs), {{"Tparams", PlainStorage(table)}});
+  const Value rows = GatherFrom(writer.patch(), gather, writer.Weights(table.Stored(PlainStorage(table))));
   return WithChannelScales(WeightSteps(writer, rows, table), table, 1);
 }
 

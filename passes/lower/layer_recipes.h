@@ -24,8 +24,7 @@ bool TakesChannelPeaks(const Layer& layer);
 RunTimeCodes QuantizeAtRunTime(CodeWriter& writer, const Layer& layer, Value input, bool is_nonnegative);
 
 // The layer's float result.
-absl::StatusOr<Value> EmitRunTimeLayer(CodeWriter& writer, const Layer& layer, IntegerWeights weights,
-                                       const RunTimeCodes& input);
+Value EmitRunTimeLayer(CodeWriter& writer, const Layer& layer, IntegerWeights weights, const RunTimeCodes& input);
 
 // Gathers eight-bit rows, so that only those are ever converted.
 Unscaled EmitEmbedding(CodeWriter& writer, const Node& gather, const IntegerWeights& table);

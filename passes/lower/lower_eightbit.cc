@@ -97,8 +97,7 @@ class Lowering {
     RunTimeCodes& input = run_time_codes_[{layer->input(), TakesChannelPeaks(*layer)}];
     if (!input.peak)
       input = QuantizeAtRunTime(writer_, *layer, FloatOf(layer->input()), nonnegative_[*layer->input().node]);
-    ASSIGN_OR_RETURN(const Value result, EmitRunTimeLayer(writer_, *layer, std::move(weights), input));
-    Record(layer->output(), result);
+    Record(layer->output(), EmitRunTimeLayer(writer_, *layer, std::move(weights), input));
     return absl::OkStatus();
   }
 

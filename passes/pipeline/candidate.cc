@@ -6,6 +6,7 @@
 #include "passes/portable/portable.h"
 #include "passes/quantize/on_grid.h"
 #include "passes/samples/workload.h"
+#include "passes/targets/classic/lower_classic.h"
 #include "passes/targets/onnx/write_onnx.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
@@ -39,6 +40,19 @@ absl::StatusOr<std::string> WriteTarget(Graph& graph, Target target, const Write
   return SerializeGraph(graph, write.encoding);
 }
 
+// Whether a classic op is safe depends on the grids, so some nodes are left in float only now.
+absl::Status LowerAndListFloatOps(Graph& graph, Candidate* description) {
+  constexpr Pass kPass = {kLowerClassic.name, kLowerClassic.summary, LowerToClassic};
+  PassContext context;
+  RETURN_IF_ERROR(RunPasses({&kPass, 1}, graph, context).status());
+  for (const Remark& remark : context.declined) {
+    const Node* node = graph.Find(remark.node);
+    if (description != nullptr && node != nullptr)
+      description->float_ops.push_back(ReportOn(*node, Precision::kFloat, remark.reason));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckFixedRanges(const Placement& placement, const QuantizationPlan& plan, Target target) {
   constexpr size_t kMostNamed = 3;
   std::vector<std::string> missing;
@@ -66,6 +80,7 @@ absl::StatusOr<Graph> BuildGraph(const Fit& fit, const PlacementOptions& options
   if (description != nullptr) Describe(graph, placement, *description);
   PassContext context;
   if (target == Target::kEightbit) RETURN_IF_ERROR(RunPasses({&kLowerEightbit, 1}, graph, context).status());
+  if (target == Target::kClassic) RETURN_IF_ERROR(LowerAndListFloatOps(graph, description));
   if (description != nullptr) description->declined = std::move(context.declined);
   return graph;
 }

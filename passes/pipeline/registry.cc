@@ -9,6 +9,7 @@
 #include "passes/portable/portable.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/unroll_loops.h"
+#include "passes/targets/classic/lower_classic.h"
 #include "rewriter/graph/suggestions.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
@@ -64,6 +65,7 @@ std::vector<Step> AllSteps() {
   steps.push_back(
       {{"insert_fake_quant", "Places quantizers, finds their ranges and inserts FakeQuant nodes"}, FakeQuantize});
   add_passes({&kLowerEightbit, 1});
+  add_passes({&kLowerClassic, 1});
   add_passes(PortablePasses());
   add_stage({"make_portable", "Runs all the passes that ready a graph for TensorFlow 1.14 and 2.x"}, MakePortable);
   return steps;

@@ -27,9 +27,22 @@ bool KeepsChannels(const Node& node) {
                        "ResizeBilinear", "ResizeNearestNeighbor", "Slice"});
 }
 
+absl::flat_hash_set<Value> UnroundedResults(const Graph& graph, const Placement& placement) {
+  absl::flat_hash_set<Value> results;
+  for (const Layer& layer : placement.layers) {
+    if (layer.output_channels() > 1) results.insert(layer.output());
+  }
+  for (const Site& site : placement.sites) results.erase(site.producer.core);
+  for (const Node* node : graph.nodes()) {
+    if (IsActivationQuantizer(*node)) results.erase(Describe(node->input(0)).core);
+  }
+  return results;
+}
+
 }  // namespace
 
-ChannelLinks::ChannelLinks(const Graph& graph, const Placement& placement) {
+ChannelLinks::ChannelLinks(const Graph& graph, const Placement& placement, bool ends_in_float) {
+  if (ends_in_float) float_ends_ = UnroundedResults(graph, placement);
   NodeMap<const Layer*> layer_of(graph);
   NodeSet is_bias(graph);
   for (const Layer& layer : placement.layers) {
@@ -46,7 +59,7 @@ ChannelLinks::ChannelLinks(const Graph& graph, const Placement& placement) {
     const bool reads_exact =
         site != from_float.end() &&
         std::count(site->second->integer_uses.begin(), site->second->integer_uses.end(), Use{&node, index}) == 0;
-    return reads_exact ? std::vector<int>() : StrandsOf(node.input(index));
+    return reads_exact || EndsInFloat(node.input(index)) ? std::vector<int>() : StrandsOf(node.input(index));
   };
 
   for (const Node* node : TopologicalOrder(graph)) {
@@ -63,7 +76,7 @@ ChannelLinks::ChannelLinks(const Graph& graph, const Placement& placement) {
     }
     if (from_float.contains(node->output())) {
       if (ChannelsOf(node->output()) > 1) result = Start(ChannelsOf(node->output()));
-    } else if (node->is_graph_output()) {
+    } else if (node->is_graph_output() && !EndsInFloat(node->output())) {
       Fix(result);
     }
     if (!result.empty()) strands_[node->output()] = std::move(result);

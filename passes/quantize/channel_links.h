@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "passes/quantize/placement.h"
 
 namespace quantize {
@@ -12,13 +13,17 @@ namespace quantize {
 // ends in the weights of other layers. A strand that reaches anything else is fixed.
 class ChannelLinks {
  public:
-  ChannelLinks(const Graph& graph, const Placement& placement);
+  // With `ends_in_float`, a strand may also end at once, where a layer's result is left unrounded: a float factor can
+  // take the scale off there.
+  ChannelLinks(const Graph& graph, const Placement& placement, bool ends_in_float);
 
   // The strand of each element of the last axis; empty if the value has none. For a site that is quantized from
   // float, these are the strands of the quantized value.
   const std::vector<int>& StrandsOf(Value value) const;
   int strand_count() const { return static_cast<int>(parents_.size()); }
   bool is_fixed(int strand) const { return fixed_[strand]; }
+
+  bool EndsInFloat(Value value) const { return float_ends_.contains(value); }
 
  private:
   std::vector<int> Start(int64_t channels);
@@ -29,6 +34,7 @@ class ChannelLinks {
   std::vector<int> Join(const std::vector<std::vector<int>>& inputs);
 
   absl::flat_hash_map<Value, std::vector<int>> strands_;
+  absl::flat_hash_set<Value> float_ends_;
   std::vector<int> parents_;
   std::vector<bool> fixed_;
 };

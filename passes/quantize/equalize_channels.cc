@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "passes/pass.h"
+#include "passes/quantize/balance_channels.h"
 #include "passes/quantize/channel_links.h"
 
 namespace quantize {
@@ -80,40 +81,64 @@ Range RoomOf(const Site& site, Range whole) {
   return whole.ClampedTo(hides_clamp ? Range{} : site.producer.clamp);
 }
 
+// Shrinking a channel that a clamp cuts would move the cut.
+bool MayBeCut(const Site& site, const ActivationRange& range, size_t channel) {
+  if (site.is_from_float() || site.producer.clamp.max == Range::Unbounded().max) return false;
+  return range.channels.empty() || range.channels[channel].max >= std::min(range.whole.max, site.producer.clamp.max);
+}
+
 class Equalizer {
  public:
-  Equalizer(const Graph& graph, const Placement& placement) : placement_(placement), links_(graph, placement) {}
-
-  // A strand takes the least gain that any site on it allows.
-  void ChooseGains(const ActivationRanges& ranges, double weight_noise) {
-    gains_.assign(links_.strand_count(), 0);
-    const auto readers = LayersBySite();
-    for (const Site& site : placement_.sites) {
-      const std::vector<int>& strands = links_.StrandsOf(site.value);
-      const auto range = ranges.find(site.value.name());
-      std::vector<float> allowed(strands.size(), 1);
-      if (range != ranges.end() && !strands.empty() && range->second.channels.size() == strands.size()) {
-        const auto layers = readers.find(site.value);
-        const ActivationRange room{RoomOf(site, range->second.whole), range->second.channels};
-        allowed = BestGains(room, layers != readers.end() ? layers->second : std::vector<const Layer*>(), weight_noise);
-      }
-      for (size_t i = 0; i < strands.size(); ++i) {
-        float& gain = gains_[strands[i]];
-        gain = gain == 0 ? allowed[i] : std::min(gain, allowed[i]);
-      }
+  Equalizer(const Graph& graph, const Placement& placement, const ActivationRanges& ranges, WeightFormat format)
+      : placement_(placement), links_(graph, placement, /*ends_in_float=*/format.per_tensor) {
+    // Compensated rounding takes away most of the noise of the weights.
+    const double weight_noise = 0.3 * std::pow(4, 8 - format.bits);
+    const std::vector<Range> limits = Limits(ranges, format, weight_noise);
+    if (format.per_tensor) {
+      gains_ = BalanceChannels(placement, links_, ranges, limits, weight_noise);
+    } else {
+      for (const Range limit : limits) gains_.push_back(limit.max);
     }
   }
 
   // Empty if all are 1.
   std::vector<float> GainsOf(Value value) const {
     std::vector<float> gains;
-    for (const int strand : links_.StrandsOf(value))
-      gains.push_back(links_.is_fixed(strand) ? 1 : std::max(gains_[strand], 1.0f));
+    for (const int strand : links_.StrandsOf(value)) gains.push_back(gains_[strand]);
     if (std::all_of(gains.begin(), gains.end(), [](float gain) { return gain == 1; })) gains.clear();
     return gains;
   }
 
+  bool EndsInFloat(const Layer& layer) const { return links_.EndsInFloat(layer.output()); }
+
  private:
+  // The gains that all sites on a strand allow.
+  std::vector<Range> Limits(const ActivationRanges& ranges, WeightFormat format, double weight_noise) const {
+    constexpr float kWidest = 256;
+    std::vector<Range> limits(links_.strand_count(), format.per_tensor ? Range{1 / kWidest, kWidest} : Range{1, 0});
+    auto readers = LayersBySite();
+    for (const Site& site : placement_.sites) {
+      const std::vector<int>& strands = links_.StrandsOf(site.value);
+      ActivationRange range;
+      if (const auto found = ranges.find(site.value.name()); found != ranges.end()) range = found->second;
+      if (range.channels.size() != strands.size()) range.channels.clear();
+      std::vector<float> allowed(strands.size(), 1);
+      if (!range.channels.empty()) {
+        const ActivationRange room{RoomOf(site, range.whole), range.channels};
+        allowed = format.per_tensor ? Headroom(room) : BestGains(room, readers[site.value], weight_noise);
+      }
+      for (size_t i = 0; i < strands.size(); ++i) {
+        Range& limit = limits[strands[i]];
+        limit.max = limit.max == 0 ? allowed[i] : std::min(limit.max, allowed[i]);
+        if (MayBeCut(site, range, i)) limit.min = 1;
+      }
+    }
+    for (int strand = 0; strand < links_.strand_count(); ++strand) {
+      if (links_.is_fixed(strand) || limits[strand].max == 0) limits[strand] = {1, 1};
+    }
+    return limits;
+  }
+
   // A depthwise layer has a weight step for each input channel, so any gain is free there.
   absl::flat_hash_map<Value, std::vector<const Layer*>> LayersBySite() const {
     absl::flat_hash_set<Value> sites;
@@ -154,12 +179,16 @@ void RescaleLayer(Patch& patch, const Layer& layer, std::vector<float> input_gai
   patch.SetInput(*layer.bias_add, 1, patch.Const("bias", Tensor::Vector(bias)));
 }
 
+void ScaleBack(Patch& patch, Value result, std::vector<float> gains) {
+  for (float& gain : gains) gain = 1 / gain;
+  patch.Replace(result, patch.Float("Mul", {result, patch.Const("channel_scales", Tensor::Vector(gains))}));
+}
+
 }  // namespace
 
 absl::StatusOr<InputGains> EqualizeChannels(Graph& graph, const Placement& placement, ActivationRanges& ranges,
-                                            double weight_noise) {
-  Equalizer equalizer(graph, placement);
-  equalizer.ChooseGains(ranges, weight_noise);
+                                            WeightFormat format) {
+  const Equalizer equalizer(graph, placement, ranges, format);
   InputGains input_gains;
   for (const Layer& layer : placement.layers) {
     const std::vector<float> in = equalizer.GainsOf(layer.input()), out = equalizer.GainsOf(layer.output());
@@ -167,6 +196,7 @@ absl::StatusOr<InputGains> EqualizeChannels(Graph& graph, const Placement& place
     if (!in.empty()) input_gains[layer.node->name()] = in;
     Patch patch(*layer.node);
     RescaleLayer(patch, layer, in, out);
+    if (!out.empty() && equalizer.EndsInFloat(layer)) ScaleBack(patch, layer.output(), out);
     RETURN_IF_ERROR(ApplyPatch(graph, std::move(patch)));
   }
   for (const Site& site : placement.sites) {

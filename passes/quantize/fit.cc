@@ -82,11 +82,11 @@ void RoundAllWeights(const Calibration& calibration, const InputGains& gains, co
     if (inputs == calibration.layer_inputs.end() || !options.run.CheckStop().ok()) return;
     const auto gain = gains.find(inputs->first);
     fitted[i] = RoundWeights(layers[i], inputs->second, gain != gains.end() ? gain->second : std::vector<float>(),
-                             {options.weight_bits, BudgetFor(layers[i], layers.size(), options).group_size,
+                             {fit.plan.weight_format, BudgetFor(layers[i], layers.size(), options).group_size,
                               Uses(options, Refinement::kCorrectBias)});
   });
   for (size_t i = 0; i < layers.size(); ++i) {
-    if (!fitted[i].peaks.empty() || !fitted[i].bias.empty())
+    if (!fitted[i].ranges.empty() || !fitted[i].bias.empty())
       fit.plan.weights[layers[i].node->name()] = std::move(fitted[i]);
   }
 }
@@ -129,7 +129,8 @@ absl::StatusOr<Calibration> CalibrateFor(const Graph& graph, const Dataset& data
 }
 
 absl::StatusOr<Fit> FitPlan(const Graph& graph, const Calibration& calibration, const FitOptions& options) {
-  Fit fit{graph.Clone(), {.weight_bits = options.weight_bits}};
+  Fit fit{graph.Clone(),
+          {.weight_format = {options.weight_bits, TraitsOf(options.placement.target).per_tensor_weights}}};
   const Placement placement = PlaceQuantizers(fit.graph, options.placement);
   const bool clips = !options.range_method && Uses(options, Refinement::kClipRanges) && !calibration.histograms.empty();
   if (clips) fit.applied.insert(Refinement::kClipRanges);
@@ -142,9 +143,7 @@ absl::StatusOr<Fit> FitPlan(const Graph& graph, const Calibration& calibration, 
   ActivationRanges ranges = fit.ranges;
   InputGains gains;
   if (Uses(options, Refinement::kEqualizeChannels)) {
-    // Compensated rounding takes away most of the noise of the weights.
-    const double weight_noise = 0.3 * std::pow(4, 8 - options.weight_bits);
-    ASSIGN_OR_RETURN(gains, EqualizeChannels(fit.graph, placement, ranges, weight_noise));
+    ASSIGN_OR_RETURN(gains, EqualizeChannels(fit.graph, placement, ranges, fit.plan.weight_format));
     if (!gains.empty()) fit.applied.insert(Refinement::kEqualizeChannels);
   }
   for (const auto& [name, range] : ranges) fit.plan.ranges[name] = range.whole;

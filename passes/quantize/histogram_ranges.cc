@@ -40,8 +40,8 @@ Range Minimize(const Histogram& histogram, absl::FunctionRef<double(Bins)> cost)
   return RangeOf(histogram, best);
 }
 
-double SquaredError(const std::vector<double>& counts, Bins bins) {
-  const double step = (bins.end - bins.first) / (kLevels - 1.0);
+double SquaredError(const std::vector<double>& counts, Bins bins, int levels) {
+  const double step = (bins.end - bins.first) / (levels - 1.0);
   double error = 0;
   for (int bin = 0; bin < Histogram::kBins; ++bin) {
     const double outside = std::max(bins.first - (bin + 0.5), bin + 0.5 - bins.end);
@@ -75,8 +75,8 @@ double Divergence(const std::vector<double>& counts, Bins bins) {
 
 }  // namespace
 
-Range LeastSquaresRange(const Histogram& histogram) {
-  return Minimize(histogram, [&](Bins bins) { return SquaredError(histogram.counts, bins); });
+Range LeastSquaresRange(const Histogram& histogram, int levels) {
+  return Minimize(histogram, [&](Bins bins) { return SquaredError(histogram.counts, bins, levels); });
 }
 
 Range PercentileRange(const Histogram& histogram) {

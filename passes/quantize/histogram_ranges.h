@@ -5,7 +5,7 @@
 namespace quantize {
 
 // The least squared error from rounding and clipping the counted values.
-Range LeastSquaresRange(const Histogram& histogram);
+Range LeastSquaresRange(const Histogram& histogram, int levels = 256);
 
 // Leaves one value in 100,000 outside each end.
 Range PercentileRange(const Histogram& histogram);

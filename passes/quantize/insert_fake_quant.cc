@@ -9,9 +9,6 @@
 namespace quantize {
 namespace {
 
-// Keeps the reciprocal of a scale, and the product of two, finite.
-constexpr float kSmallestPeak = 1e-15f;
-
 absl::Status CheckFinite(const Node& node, const Tensor& weights) {
   int broken = 0;
   for (const float value : weights.floats())
@@ -21,18 +18,28 @@ absl::Status CheckFinite(const Node& node, const Tensor& weights) {
                          node.label());
 }
 
-// FakeQuant has its channels on the last axis, so a depthwise filter is stored as [H, W, C * M].
-Value QuantizeWeights(Patch& patch, const Dims& dims, const FittedWeights& fitted, int bits) {
+Value RoundWhole(Patch& patch, Value value, Range range, int bits) {
+  return patch.Add("FakeQuantWithMinMaxVars", {value, patch.Scalar("min", range.min), patch.Scalar("max", range.max)},
+                   {{"num_bits", int64_t{bits}}, {"narrow_range", false}});
+}
+
+Value QuantizeWeights(Patch& patch, const Dims& dims, const FittedWeights& fitted, WeightFormat format) {
+  if (format.per_tensor)
+    return RoundWhole(patch, patch.Const("weights", fitted.weights.Reshaped(dims)), fitted.ranges[0], format.bits);
+  // FakeQuant has its channels on the last axis, so a depthwise filter is stored as [H, W, C * M].
   Dims stored_dims = dims;
-  const auto channels = static_cast<int64_t>(fitted.peaks.size());
+  const auto channels = static_cast<int64_t>(fitted.ranges.size());
   if (dims.back() != channels) stored_dims = {dims[0], dims[1], channels};
-  std::vector<float> lows;
-  for (const float peak : fitted.peaks) lows.push_back(-peak);
-  const Value rounded = patch.Add(
-      "FakeQuantWithMinMaxVarsPerChannel",
-      {patch.Const("weights", fitted.weights.Reshaped(stored_dims)), patch.Const("weights_min", Tensor::Vector(lows)),
-       patch.Const("weights_max", Tensor::Vector(fitted.peaks))},
-      {{"num_bits", int64_t{bits}}, {"narrow_range", true}});
+  std::vector<float> lows, highs;
+  for (const Range range : fitted.ranges) {
+    lows.push_back(range.min);
+    highs.push_back(range.max);
+  }
+  const Value rounded =
+      patch.Add("FakeQuantWithMinMaxVarsPerChannel",
+                {patch.Const("weights", fitted.weights.Reshaped(stored_dims)),
+                 patch.Const("weights_min", Tensor::Vector(lows)), patch.Const("weights_max", Tensor::Vector(highs))},
+                {{"num_bits", int64_t{format.bits}}, {"narrow_range", true}});
   return stored_dims == dims ? rounded : patch.Reshape(DType::kFloat, rounded, dims);
 }
 
@@ -40,12 +47,12 @@ absl::Status QuantizeLayer(Graph& graph, const Layer& layer, const QuantizationP
   RETURN_IF_ERROR(CheckFinite(*layer.node, *layer.weights.stored));
   const auto found = plan.weights.find(layer.node->name());
   FittedWeights fitted = found != plan.weights.end() ? found->second : FittedWeights();
-  if (fitted.peaks.empty()) {
+  if (fitted.ranges.empty()) {
     fitted.weights = *layer.weights.stored;
-    fitted.peaks = ColumnPeaks(fitted.weights, layer.output_channels());
+    fitted.ranges = plan.weight_format.FullRanges(fitted.weights, layer.output_channels());
   }
   Patch patch(*layer.node);
-  patch.SetInput(*layer.node, 1, QuantizeWeights(patch, layer.weights.dims, fitted, plan.weight_bits));
+  patch.SetInput(*layer.node, 1, QuantizeWeights(patch, layer.weights.dims, fitted, plan.weight_format));
   if (!fitted.bias.empty()) {
     const Value bias = patch.Const("bias", Tensor::Vector(fitted.bias));
     if (layer.bias_add != nullptr) {
@@ -57,20 +64,18 @@ absl::Status QuantizeLayer(Graph& graph, const Layer& layer, const QuantizationP
   return ApplyPatch(graph, std::move(patch));
 }
 
-absl::Status QuantizeEmbedding(Graph& graph, const Node& gather, const Weights& table) {
+absl::Status QuantizeEmbedding(Graph& graph, const Node& gather, const Weights& table, WeightFormat format) {
   RETURN_IF_ERROR(CheckFinite(gather, *table.stored));
   Patch patch(gather);
-  patch.SetInput(gather, 0,
-                 QuantizeWeights(patch, table.dims, {*table.stored, ColumnPeaks(*table.stored, table.dims[1])}, 8));
+  patch.SetInput(
+      gather, 0,
+      QuantizeWeights(patch, table.dims, {*table.stored, format.FullRanges(*table.stored, table.dims[1])}, format));
   return ApplyPatch(graph, std::move(patch));
 }
 
 absl::Status QuantizeSite(Graph& graph, const Site& site, Range observed) {
-  const Range range = RangeOnGrid(observed);
   Patch patch(*site.value.node);
-  const Value rounded =
-      patch.Add("FakeQuantWithMinMaxVars", {site.value, patch.Scalar("min", range.min), patch.Scalar("max", range.max)},
-                {{"num_bits", int64_t{8}}, {"narrow_range", false}});
+  const Value rounded = RoundWhole(patch, site.value, RangeOnGrid(observed), 8);
   if (site.is_from_float()) {
     for (const Use& use : site.integer_uses) patch.SetInput(*use.reader, use.index, rounded);
   } else {
@@ -88,24 +93,6 @@ std::optional<Range> FindRange(Value value, const Ranges& ranges) {
   return std::nullopt;
 }
 
-std::vector<float> ColumnPeaks(const Tensor& weights, int64_t columns) {
-  std::vector<float> peaks(columns, kSmallestPeak);
-  for (const float* row = weights.data<float>(); row < weights.data<float>() + weights.size(); row += columns) {
-    for (int64_t column = 0; column < columns; ++column) peaks[column] = std::max(peaks[column], std::abs(row[column]));
-  }
-  return peaks;
-}
-
-Range RangeOnGrid(Range observed) {
-  const double low = std::min(observed.min, 0.0f);
-  const double high = std::max(observed.max, low < -kSmallestPeak ? 0.0f : kSmallestPeak);
-  const double zero_point = std::round(255 * -low / (high - low));
-  // A side that is shorter than half a step gets no code of its own.
-  const double scale =
-      std::max(zero_point > 0 ? -low / zero_point : 0, zero_point < 255 ? high / (255 - zero_point) : 0);
-  return {static_cast<float>(0 - zero_point * scale), static_cast<float>((255 - zero_point) * scale)};
-}
-
 absl::StatusOr<bool> InsertFakeQuant(Graph& graph, const Placement& placement, const QuantizationPlan& plan) {
   const int first_new_id = graph.id_limit();
   std::vector<std::optional<Range>> ranges;
@@ -118,7 +105,8 @@ absl::StatusOr<bool> InsertFakeQuant(Graph& graph, const Placement& placement, c
   }
   for (const Node* gather : placement.embeddings) {
     const Weights table = *MatchEmbedding(*gather);
-    if (table.quantizer == nullptr) RETURN_IF_ERROR(QuantizeEmbedding(graph, *gather, table));
+    if (table.quantizer == nullptr)
+      RETURN_IF_ERROR(QuantizeEmbedding(graph, *gather, table, {.per_tensor = plan.weight_format.per_tensor}));
   }
   return graph.id_limit() > first_new_id;
 }

@@ -86,7 +86,11 @@ std::optional<Layer> LayerEndingAt(Value value) {
 bool IsIntegerLayer(const Node& node) {
   if (!node.Is("DepthwiseConv2dNative")) return node.IsAnyOf({"QuantizedConv2D", "QuantizedMatMul"});
   const Pattern codes = m::Op({"Cast"}, {m::Const().Where([](Value stored) { return SizeOf(stored.dtype()) == 1; })});
-  return m::AnyOf({codes, m::Op({"Sub"}, {codes, m::Const()})}).Matches(node.input(1));
+  if (m::AnyOf({codes, m::Op({"Sub"}, {codes, m::Const()})}).Matches(node.input(1))) return true;
+  // The classic form dequantizes both operands.
+  const Pattern real = m::Op({"Dequantize"});
+  return m::AnyOf({real, m::Op({"SpaceToBatchND"}, {real, m::Any(), m::Any()})}).Matches(node.input(0)) &&
+         m::AnyOf({real, m::Mul(real, m::Const())}).Matches(node.input(1));
 }
 
 std::optional<Weights> MatchEmbedding(const Node& node) {

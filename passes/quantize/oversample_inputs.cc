@@ -84,9 +84,10 @@ absl::Status Oversample(Fit& fit, const Site& site, const std::vector<Layer>& la
     patch.MoveTo(*layer.node);
     patch.SetInput(*layer.node, 1, patch.Const("weights", RepeatInputChannels(*layer.weights.stored, copies)));
     const auto fitted = fit.plan.weights.find(layer.node->name());
-    if (fitted == fit.plan.weights.end() || fitted->second.peaks.empty()) continue;
+    if (fitted == fit.plan.weights.end() || fitted->second.ranges.empty()) continue;
     fitted->second.weights = RepeatInputChannels(fitted->second.weights, copies);
-    for (float& peak : fitted->second.peaks) peak /= static_cast<float>(copies);
+    for (Range& bounds : fitted->second.ranges)
+      bounds = {bounds.min / static_cast<float>(copies), bounds.max / static_cast<float>(copies)};
   }
   RETURN_IF_ERROR(ApplyPatch(fit.graph, std::move(patch)));
   fit.plan.ranges[staggered.name()] = observed;

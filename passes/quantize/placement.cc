@@ -141,8 +141,9 @@ class Placer {
     if (found == producers_.end()) return;
     const Computation& producer = found->second;
     for (const Node* node : producer.nodes) is_integer_[*node] = true;
-    const int accumulated =
-        producer.kind == Kind::kAdd && !target_.rounds_every_result ? AccumulatedOperand(producer) : -1;
+    const int accumulated = producer.kind == Kind::kAdd && target_.adds_to_accumulator && !target_.rounds_every_result
+                                ? AccumulatedOperand(producer)
+                                : -1;
     for (size_t i = 0; i < producer.operands.size(); ++i) {
       if (static_cast<int>(i) != accumulated) pending_.push_back(producer.operands[i]);
     }

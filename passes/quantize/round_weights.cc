@@ -4,6 +4,8 @@
 #include <Eigen/Core>
 #include <numeric>
 
+#include "passes/quantize/histogram_ranges.h"
+
 namespace quantize {
 namespace {
 
@@ -41,16 +43,27 @@ std::vector<Group> FormGroups(const Layer& layer, int64_t group_size) {
 
 constexpr int kUnclippedBits = 7;
 
-float LargestStep(int bits) { return static_cast<float>((1 << (bits - 1)) - 1); }
+// Each column's grid, in steps from zero.
+struct ColumnGrids {
+  ColumnGrids(const std::vector<Range>& ranges, Eigen::Index columns, WeightFormat format) : step(columns) {
+    for (Eigen::Index i = 0; i < columns; ++i) step[i] = format.GridOf(ranges[i % ranges.size()]).scale;
+    const Grid grid = format.GridOf(ranges[0]);
+    lowest = static_cast<float>(grid.min_code - grid.zero_point);
+    highest = static_cast<float>(grid.max_code - grid.zero_point);
+  }
+
+  Row step;
+  float lowest;
+  float highest;
+};
 
 // Rounding to nearest is left to the FakeQuant node, so only its mean error needs finding, and no copy of the weights.
 std::vector<float> BiasForNearest(const Layer& layer, const InputRows& inputs, const std::vector<float>& gains,
-                                  int bits) {
+                                  WeightFormat format) {
   const Eigen::Map<const RowMatrix> weights(layer.weights.stored->data<float>(), layer.depth(),
                                             layer.output_channels());
   const Row means = Eigen::Map<const RowMatrix>(inputs.values().data(), inputs.size(), inputs.width()).colwise().mean();
-  const Row step = Eigen::Map<const Row>(ColumnPeaks(*layer.weights.stored, weights.cols()).data(), weights.cols()) /
-                   LargestStep(bits);
+  const Row step = ColumnGrids(format.FullRanges(*layer.weights.stored, weights.cols()), weights.cols(), format).step;
   const Row inverse_step = step.inverse();
   std::vector<float> bias = layer.Bias();
   for (Eigen::Index i = 0; i < weights.rows(); ++i) {
@@ -62,20 +75,41 @@ std::vector<float> BiasForNearest(const Layer& layer, const InputRows& inputs, c
 }
 
 // With few bits, clipping a channel's largest weights can gain more in step size than it loses.
-void ClipPeaks(const Eigen::Map<const RowMatrix>& weights, float largest_step, std::vector<float>& peaks) {
-  const Row full = Eigen::Map<const Row>(peaks.data(), weights.cols());
+void ClipChannels(const Eigen::Map<const RowMatrix>& weights, WeightFormat format, std::vector<Range>& ranges) {
+  const std::vector<Range> full = ranges;
+  const ColumnGrids grids(full, weights.cols(), format);
   Row least = Row::Constant(weights.cols(), std::numeric_limits<float>::infinity());
   for (int percent = 100; percent >= 50; percent -= 5) {
-    const Row peak = full * (static_cast<float>(percent) / 100), step = peak / largest_step;
+    const float share = static_cast<float>(percent) / 100;
+    const Row step = grids.step * share;
     Row error = Row::Zero(weights.cols());
     for (const auto& row : weights.rowwise()) {
-      error += (row.array() - (row.array() / step).rint().min(largest_step).max(-largest_step) * step).abs().pow(2.4f);
+      error += (row.array() - (row.array() / step).rint().min(grids.highest).max(grids.lowest) * step).abs().pow(2.4f);
     }
     for (Eigen::Index column = 0; column < weights.cols(); ++column) {
-      if (error[column] < least[column])
-        std::tie(least[column], peaks[column]) = std::pair(error[column], peak[column]);
+      if (!(error[column] < least[column])) continue;
+      least[column] = error[column];
+      ranges[column] = {full[column].min * share, full[column].max * share};
     }
   }
+}
+
+// One range for all weights is best not stretched to a few large ones on inputs that hardly vary, which is what
+// folding a BatchNorm makes of a dead channel. So each weight counts by the `energy` of its input.
+Range ClipTensor(const Layer& layer, Row energy, int bits, Range full) {
+  // An input that these samples left idle may not always be.
+  energy += 0.003f * energy.mean();
+  Histogram histogram{full};
+  const auto bins_per_unit = static_cast<float>(1 / histogram.bin_width());
+  const int64_t columns = layer.output_channels(), run = layer.weights.dims.back();
+  const std::span<const float> weights = layer.weights.stored->floats();
+  for (int64_t input = 0; input < layer.depth() * columns / run; ++input) {
+    for (const float weight : weights.subspan(input * run, run)) {
+      const auto bin = static_cast<int>((weight - full.min) * bins_per_unit);
+      histogram.counts[std::clamp(bin, 0, Histogram::kBins - 1)] += energy[input];
+    }
+  }
+  return RangeOnGrid(LeastSquaresRange(histogram, 1 << bits), bits);
 }
 
 class Rounder {
@@ -84,16 +118,22 @@ class Rounder {
           const RoundingOptions& options)
       : weights_(layer.weights.stored->data<float>(), layer.depth(), layer.output_channels()),
         inputs_(Eigen::Map<const RowMatrix>(inputs.values().data(), inputs.size(), inputs.width())),
-        largest_step_(LargestStep(options.bits)),
         result_{Tensor::Uninitialized(DType::kFloat, layer.weights.dims),
-                ColumnPeaks(*layer.weights.stored, weights_.cols())} {
+                options.format.FullRanges(*layer.weights.stored, weights_.cols())} {
     for (Eigen::Index i = 0; !input_gains.empty() && i < inputs_.cols(); ++i)
       inputs_.col(i) *= input_gains[i % input_gains.size()];
-    if (options.bits < kUnclippedBits) ClipPeaks(weights_, largest_step_, result_.peaks);
     means_ = inputs_.colwise().mean();
-    if (!options.correct_bias) return;
-    inputs_.rowwise() -= means_.matrix();
-    result_.bias = layer.Bias();
+    if (options.correct_bias) {
+      inputs_.rowwise() -= means_.matrix();
+      result_.bias = layer.Bias();
+    }
+    std::vector<Range>& ranges = result_.ranges;
+    if (options.format.per_tensor) {
+      ranges[0] = ClipTensor(layer, inputs_.colwise().squaredNorm(), options.format.bits, ranges[0]);
+    } else if (options.format.bits < kUnclippedBits) {
+      ClipChannels(weights_, options.format, ranges);
+    }
+    grids_.emplace(ranges, weights_.cols(), options.format);
   }
 
   // The output error is e' C e for weight errors e and the inputs' covariance C = U' U. As U is triangular, going from
@@ -101,7 +141,7 @@ class Rounder {
   void Round(Group group) {
     const auto size = static_cast<Eigen::Index>(group.rows.size());
     const Matrix upper = Factor(group);
-    const Row step = Eigen::Map<const Row>(result_.peaks.data() + group.first_column, group.columns) / largest_step_;
+    const Row step = grids_->step.segment(group.first_column, group.columns);
     const Row inverse_step = step.inverse();
     Eigen::Map<RowMatrix> rounded(result_.weights.mutable_data<float>(), weights_.rows(), weights_.cols());
     RowMatrix errors(size, group.columns);
@@ -116,8 +156,8 @@ class Rounder {
         auto chosen = rounded.row(group.rows[i]).segment(group.first_column, group.columns).array();
         errors.row(i).noalias() += upper.row(i).segment(i + 1, end - i - 1) * errors.middleRows(i + 1, end - i - 1);
         chosen = ((exact + errors.row(i).array() / upper(i, i)) * inverse_step)
-                     .min(largest_step_)
-                     .max(-largest_step_)
+                     .min(grids_->highest)
+                     .max(grids_->lowest)
                      .rint() *
                  step;
         errors.row(i) = exact - chosen;
@@ -155,17 +195,17 @@ class Rounder {
   const Eigen::Map<const RowMatrix> weights_;
   Matrix inputs_;
   Row means_;
-  const float largest_step_;
   FittedWeights result_;
+  std::optional<ColumnGrids> grids_;
 };
 
 }  // namespace
 
 FittedWeights RoundWeights(const Layer& layer, const InputRows& inputs, const std::vector<float>& input_gains,
                            const RoundingOptions& options) {
-  if (options.group_size == 1 && options.bits >= kUnclippedBits && layer.kind != Layer::Kind::kDepthwise) {
-    return {.bias =
-                options.correct_bias ? BiasForNearest(layer, inputs, input_gains, options.bits) : std::vector<float>()};
+  if (options.group_size == 1 && options.format.bits >= kUnclippedBits && layer.kind != Layer::Kind::kDepthwise) {
+    return {.bias = options.correct_bias ? BiasForNearest(layer, inputs, input_gains, options.format)
+                                         : std::vector<float>()};
   }
   Rounder rounder(layer, inputs, input_gains, options);
   for (Group& group : FormGroups(layer, options.group_size)) rounder.Round(std::move(group));

@@ -6,7 +6,7 @@
 namespace quantize {
 
 struct RoundingOptions {
-  int bits = 8;
+  WeightFormat format;
   // How many weights of a channel may make up for each other's rounding; 1 rounds each to nearest.
   int64_t group_size = 1;
   // Moves the mean of the remaining error into the bias.

@@ -8,11 +8,33 @@
 namespace quantize {
 namespace {
 
+// QuantizedAdd and QuantizedMul repeat the smaller operand end to end, which is broadcasting only for a vector along
+// the last axis. Unknown sizes are harmless where no size of 1 could hide behind a repeated axis.
+bool BroadcastsByRepeating(const Shape& a, const Shape& b) {
+  const int64_t channels = a.dim(-1);
+  if (channels <= 0 || channels != b.dim(-1)) return false;
+  if (a.num_elements() == channels || b.num_elements() == channels) return a.rank() == b.rank();
+  return a == b && (a.rank() == 1 || NumElements({a.dims().begin() + 1, a.dims().end()}) > 0 || channels > 1);
+}
+
+bool HasClassicForm(const Computation& computation) {
+  using enum Computation::Kind;
+  if (computation.gain != 1) return false;
+  if (computation.kind == kAdd || computation.kind == kMul)
+    return BroadcastsByRepeating(computation.operands[0].shape(), computation.operands[1].shape());
+  // QuantizedAvgPool is left out: it rounds down, or to even under oneDNN.
+  return computation.kind == kLayer || computation.kind == kConcat || computation.kind == kSelection;
+}
+
 // In the order of Target.
 constexpr std::array<TargetTraits, 6> kTargets = {{
     {.name = "eightbit"},
 
-    {.name = "classic", .needs_fixed_ranges = true, .rounds_every_result = true, .per_tensor_weights = true},
+    {.name = "classic",
+     .needs_fixed_ranges = true,
+     .adds_to_accumulator = false,
+     .per_tensor_weights = true,
+     .has_integer_form = HasClassicForm},
 
     {.name = "tflite",
      .needs_fixed_ranges = true,

@@ -1,0 +1,1 @@
+quantize_add_library(quantize_classic PUBLIC quantize_pass PRIVATE quantize_fake_quant quantize_lower)
