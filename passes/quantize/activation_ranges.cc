@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "rewriter/formats/files.h"
+#include "rewriter/formats/mistaken_files.h"
 
 namespace quantize {
 namespace {
@@ -16,21 +17,32 @@ using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, int6
 
 bool IsValid(Range range) { return std::isfinite(range.min) && std::isfinite(range.max) && range.min <= range.max; }
 
-absl::StatusOr<ActivationRanges> FromJson(const Json& file) {
-  if (file.at("version") != kFormatVersion)
-    return InvalidArgument("this release reads only version %d", kFormatVersion);
-  ActivationRanges ranges;
-  for (const auto& [name, entry] : file.at("ranges").get_ref<const Json::object_t&>()) {
-    ActivationRange& range = ranges[name];
+std::optional<ActivationRange> RangeFromJson(const Json& entry) {
+  try {
+    ActivationRange range;
     range.whole = {entry.at("min").get<float>(), entry.at("max").get<float>()};
     // By reference: a copy would recurse as deep as the file nests.
     const Json none = Json::array();
     for (const Json& channel : entry.contains("channels") ? entry.at("channels") : none) {
       range.channels.push_back({channel.at(0).get<float>(), channel.at(1).get<float>()});
     }
-    if (!IsValid(range.whole) || !std::all_of(range.channels.begin(), range.channels.end(), IsValid)) {
-      return InvalidArgument("the range of '%s' needs finite bounds with min <= max", name);
-    }
+    if (IsValid(range.whole) && std::all_of(range.channels.begin(), range.channels.end(), IsValid)) return range;
+    return std::nullopt;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+absl::StatusOr<ActivationRanges> FromJson(const Json& file) {
+  if (file.at("version") != kFormatVersion)
+    return InvalidArgument("this release reads only version %d", kFormatVersion);
+  ActivationRanges ranges;
+  for (const auto& [name, entry] : file.at("ranges").get_ref<const Json::object_t&>()) {
+    std::optional<ActivationRange> range = RangeFromJson(entry);
+    if (!range)
+      return InvalidArgument(R"(the range of '%s' needs finite numbers with "min" <= "max", and "channels" such pairs)",
+                             name);
+    ranges[name] = *std::move(range);
   }
   return ranges;
 }
@@ -52,6 +64,7 @@ std::string SerializeRanges(const ActivationRanges& ranges) {
 }
 
 absl::StatusOr<ActivationRanges> ParseRanges(absl::string_view text) {
+  RETURN_IF_ERROR(RefuseMistakenFile(text));
   try {
     return FromJson(
         Json::parse(text.begin(), text.end(), nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true));

@@ -1,5 +1,6 @@
 #include "rewriter/formats/byte_source.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -83,6 +84,18 @@ absl::StatusOr<std::unique_ptr<ByteSource>> SourceOfFile(FileHandle file) {
   struct stat info {};
   if (std::fflush(file.get()) != 0 || fstat(fileno(file.get()), &info) != 0) return SystemError("read it");
   return std::unique_ptr<ByteSource>(std::make_unique<FileSource>(std::move(file), info.st_size));
+}
+
+absl::StatusOr<FileHandle> CreateScratchFile() {
+  std::error_code error;
+  std::string name = std::filesystem::temp_directory_path(error) / "quantize-XXXXXX";
+  if (error) return InvalidArgument("there is no folder for temporary files (%s); set TMPDIR", error.message());
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) return SystemError("create a temporary file (set TMPDIR)");
+  unlink(name.c_str());
+  FileHandle file(fdopen(descriptor, "w+b"), std::fclose);
+  if (file == nullptr) return SystemError("open a temporary file");
+  return file;
 }
 
 std::unique_ptr<ByteSource> SourceOfBytes(absl::string_view bytes) { return std::make_unique<MemorySource>(bytes); }

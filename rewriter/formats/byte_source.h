@@ -29,6 +29,8 @@ using FileHandle = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 // Errors do not name the file.
 absl::StatusOr<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path);
 absl::StatusOr<std::unique_ptr<ByteSource>> SourceOfFile(FileHandle file);
+// A file in $TMPDIR that has no name, and so vanishes when it is closed.
+absl::StatusOr<FileHandle> CreateScratchFile();
 // The bytes must outlive the source.
 std::unique_ptr<ByteSource> SourceOfBytes(absl::string_view bytes);
 

@@ -43,91 +43,103 @@ std::optional<Attr> DecodeList(const schema::ListValue& list) {
   return ToVector(list.i());
 }
 
-class Decoder {
- public:
-  absl::StatusOr<NodeSpec> DecodeNode(schema::NodeDef proto) {
-    NodeSpec spec{{std::move(*proto.mutable_name()), std::move(*proto.mutable_op())}, ToVector(proto.input())};
-    spec.info.device = std::move(*proto.mutable_device());
-    const absl::Status status = DecodeAttrs(proto.attr(), spec.info.attrs);
-    if (!status.ok()) return At(absl::StrCat("node '", spec.info.name, "'"), status);
-    proto.clear_name();
-    proto.clear_op();
-    proto.clear_device();
-    proto.clear_input();
-    proto.clear_attr();
-    spec.info.extra_fields = proto.SerializeAsString();
-    return spec;
-  }
+bool IsDecodable(const schema::TensorProto& proto) {
+  const DType dtype = DecodeDType(proto.dtype());
+  return dtype == DType::kString || SizeOf(dtype) > 0;
+}
 
-  absl::StatusOr<Function> DecodeFunction(schema::FunctionDef& proto) {
-    const auto decode_argument = [](const schema::ArgDef& argument) {
-      return Function::Argument{argument.name(), DecodeDType(argument.type())};
-    };
-    Function function{proto.signature().name(), ToVector(proto.signature().input_arg(), decode_argument),
-                      ToVector(proto.signature().output_arg(), decode_argument)};
-    function.serialized = proto.SerializeAsString();
-    for (schema::NodeDef& node : *proto.mutable_node_def()) {
-      ASSIGN_OR_RETURN(function.nodes.emplace_back(), DecodeNode(std::move(node)));
-    }
-    for (const schema::StringEntry& entry : proto.ret()) function.returned[entry.key()] = entry.value();
-    for (const schema::StringEntry& entry : proto.control_ret()) function.control_returned.push_back(entry.value());
-    std::sort(function.control_returned.begin(), function.control_returned.end());
-    RETURN_IF_ERROR(DecodeAttrs(proto.attr(), function.attrs));
-    return function;
-  }
+absl::StatusOr<std::optional<Attr>> DecodeTensorAttr(const schema::TensorProto& proto) {
+  if (!IsDecodable(proto)) return std::optional<Attr>();
+  ASSIGN_OR_RETURN(Tensor tensor,
+                   DecodeTensor(proto, DecodeDType(proto.dtype()), DecodeShape(proto.tensor_shape()).dims()));
+  return std::optional<Attr>(std::move(tensor));
+}
 
- private:
-  absl::Status DecodeAttrs(const AttrEntries& entries, Attrs& attrs) {
+// Nothing if only an OpaqueAttr can hold it.
+absl::StatusOr<std::optional<Attr>> DecodeAttr(const AttrValue& value) {
+  using Result = std::optional<Attr>;
+  switch (value.value_case()) {
+    case AttrValue::kS:
+      return Result(value.s());
+    case AttrValue::kI:
+      return Result(value.i());
+    case AttrValue::kF:
+      return Result(value.f());
+    case AttrValue::kB:
+      return Result(value.b());
+    case AttrValue::kType:
+      return Result(DecodeDType(value.type()));
+    case AttrValue::kShape:
+      return Result(DecodeShape(value.shape()));
+    case AttrValue::kFunc:
+      return Result(DecodeFunctionRef(value.func()));
+    case AttrValue::kList:
+      return DecodeList(value.list());
+    case AttrValue::kTensor:
+      return DecodeTensorAttr(value.tensor());
+    default:
+      return Result();
+  }
+}
+
+absl::Status DecodeAttrs(const AttrEntries& entries, Attrs& attrs) {
+  for (const schema::AttrEntry& entry : entries) {
+    ASSIGN_OR_RETURN(std::optional<Attr> attr, DecodeAttr(entry.value()));
+    attrs.insert_or_assign(entry.key(), attr ? *std::move(attr) : OpaqueAttr{entry.value().SerializeAsString()});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<NodeSpec> DecodeNode(schema::NodeDef proto) {
+  NodeSpec spec{{std::move(*proto.mutable_name()), std::move(*proto.mutable_op())}, ToVector(proto.input())};
+  spec.info.device = std::move(*proto.mutable_device());
+  const absl::Status status = DecodeAttrs(proto.attr(), spec.info.attrs);
+  if (!status.ok()) return At(absl::StrCat("node '", spec.info.name, "'"), status);
+  proto.clear_name();
+  proto.clear_op();
+  proto.clear_device();
+  proto.clear_input();
+  proto.clear_attr();
+  spec.info.extra_fields = proto.SerializeAsString();
+  return spec;
+}
+
+absl::StatusOr<Function> DecodeFunction(schema::FunctionDef& proto) {
+  const auto decode_argument = [](const schema::ArgDef& argument) {
+    return Function::Argument{argument.name(), DecodeDType(argument.type())};
+  };
+  Function function{proto.signature().name(), ToVector(proto.signature().input_arg(), decode_argument),
+                    ToVector(proto.signature().output_arg(), decode_argument)};
+  function.serialized = proto.SerializeAsString();
+  for (schema::NodeDef& node : *proto.mutable_node_def()) {
+    ASSIGN_OR_RETURN(function.nodes.emplace_back(), DecodeNode(std::move(node)));
+  }
+  for (const schema::StringEntry& entry : proto.ret()) function.returned[entry.key()] = entry.value();
+  for (const schema::StringEntry& entry : proto.control_ret()) function.control_returned.push_back(entry.value());
+  std::sort(function.control_returned.begin(), function.control_returned.end());
+  RETURN_IF_ERROR(DecodeAttrs(proto.attr(), function.attrs));
+  return function;
+}
+
+// Before any is allocated, since a few bytes can stand for gigabytes of one value.
+absl::Status CheckSizeOfConstants(const schema::GraphDef& proto) {
+  int64_t total = 0;
+  const auto add = [&](const AttrEntries& entries) {
     for (const schema::AttrEntry& entry : entries) {
-      ASSIGN_OR_RETURN(std::optional<Attr> attr, DecodeAttr(entry.value()));
-      attrs.insert_or_assign(entry.key(), attr ? *std::move(attr) : OpaqueAttr{entry.value().SerializeAsString()});
+      const schema::TensorProto& tensor = entry.value().tensor();
+      if (!IsDecodable(tensor)) continue;
+      // One that is too large by itself is reported with its node.
+      total += CheckedByteSize(DecodeDType(tensor.dtype()), DecodeShape(tensor.tensor_shape()).dims()).value_or(0);
     }
-    return absl::OkStatus();
+  };
+  for (const schema::NodeDef& node : proto.node()) add(node.attr());
+  for (const schema::FunctionDef& function : proto.library().function()) {
+    add(function.attr());
+    for (const schema::NodeDef& node : function.node_def()) add(node.attr());
   }
-
-  // Nothing if only an OpaqueAttr can hold it.
-  absl::StatusOr<std::optional<Attr>> DecodeAttr(const AttrValue& value) {
-    using Result = std::optional<Attr>;
-    switch (value.value_case()) {
-      case AttrValue::kS:
-        return Result(value.s());
-      case AttrValue::kI:
-        return Result(value.i());
-      case AttrValue::kF:
-        return Result(value.f());
-      case AttrValue::kB:
-        return Result(value.b());
-      case AttrValue::kType:
-        return Result(DecodeDType(value.type()));
-      case AttrValue::kShape:
-        return Result(DecodeShape(value.shape()));
-      case AttrValue::kFunc:
-        return Result(DecodeFunctionRef(value.func()));
-      case AttrValue::kList:
-        return DecodeList(value.list());
-      case AttrValue::kTensor:
-        return DecodeTensorAttr(value.tensor());
-      default:
-        return Result();
-    }
-  }
-
-  absl::StatusOr<std::optional<Attr>> DecodeTensorAttr(const schema::TensorProto& proto) {
-    const DType dtype = DecodeDType(proto.dtype());
-    const bool is_plain = dtype == DType::kString ? proto.tensor_content().empty() : SizeOf(dtype) > 0;
-    if (!is_plain) return std::optional<Attr>();
-    const Dims dims = DecodeShape(proto.tensor_shape()).dims();
-    ASSIGN_OR_RETURN(const int64_t bytes, CheckedByteSize(dtype, dims));
-    tensor_bytes_ += bytes;
-    if (tensor_bytes_ > limits::kTensorBytes) {
-      return InvalidArgument("the graph's constants exceed the limit of %d GiB", limits::kTensorBytes >> 30);
-    }
-    ASSIGN_OR_RETURN(Tensor tensor, DecodeTensor(proto, dtype, dims));
-    return std::optional<Attr>(std::move(tensor));
-  }
-
-  int64_t tensor_bytes_ = 0;
-};
+  if (total <= limits::kTensorBytes) return absl::OkStatus();
+  return InvalidArgument("the graph's constants exceed the limit of %d GiB", limits::kTensorBytes >> 30);
+}
 
 struct AttrEncoder {
   void operator()(const OpaqueAttr& value) const { out.ParseFromString(value.serialized); }
@@ -177,11 +189,11 @@ void EncodeNode(const Node& node, schema::NodeDef& proto) {
 }  // namespace
 
 absl::StatusOr<Graph> DecodeGraph(schema::GraphDef& proto) {
-  Decoder decoder;
+  RETURN_IF_ERROR(CheckSizeOfConstants(proto));
   std::vector<NodeSpec> specs;
   specs.reserve(proto.node_size());
   for (schema::NodeDef& node : *proto.mutable_node()) {
-    ASSIGN_OR_RETURN(specs.emplace_back(), decoder.DecodeNode(std::move(node)));
+    ASSIGN_OR_RETURN(specs.emplace_back(), DecodeNode(std::move(node)));
   }
   proto.clear_node();
   ASSIGN_OR_RETURN(Graph graph, Graph::FromSpecs(std::move(specs)));
@@ -190,7 +202,7 @@ absl::StatusOr<Graph> DecodeGraph(schema::GraphDef& proto) {
   if (proto.has_library()) {
     for (schema::FunctionDef& definition : *proto.mutable_library()->mutable_function()) {
       const std::string place = absl::StrCat("function '", definition.signature().name(), "'");
-      ASSIGN_OR_RETURN(Function function, At(place, decoder.DecodeFunction(definition)));
+      ASSIGN_OR_RETURN(Function function, At(place, DecodeFunction(definition)));
       header.functions.push_back(std::make_shared<const Function>(std::move(function)));
     }
     proto.mutable_library()->clear_function();

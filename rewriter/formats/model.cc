@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "rewriter/formats/checkpoint/slice.h"
+#include "rewriter/formats/checkpoint/versions.h"
 #include "rewriter/formats/files.h"
 #include "rewriter/formats/restorations.h"
 
@@ -70,6 +73,31 @@ absl::Status BindVariables(Model& model) {
   return absl::OkStatus();
 }
 
+// For a V2 checkpoint's prefix, index or shard, the graph that was saved with it.
+std::optional<fs::path> MetaFileOf(const fs::path& path) {
+  const std::string name = path.string();
+  absl::string_view prefix = WithoutShardSuffix(name);
+  std::error_code error;
+  const bool is_part = absl::ConsumeSuffix(&prefix, ".index") || absl::ConsumeSuffix(&prefix, ".data");
+  const fs::path meta = absl::StrCat(prefix, ".meta");
+  return (is_part || !fs::exists(path, error)) && fs::exists(meta, error) ? std::optional(meta) : std::nullopt;
+}
+
+std::string SuggestGraphFiles(const fs::path& folder) {
+  constexpr size_t kMostNamed = 3;
+  std::vector<std::string> found;
+  std::error_code error, ignored;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    const fs::path file = entry->is_directory(ignored) ? entry->path() / "saved_model.pb" : entry->path();
+    const fs::path extension = file.extension();
+    if ((extension == ".pb" || extension == ".pbtxt" || extension == ".meta") && fs::exists(file, ignored))
+      found.push_back(file.string());
+  }
+  std::sort(found.begin(), found.end());
+  found.resize(std::min(found.size(), kMostNamed));
+  return found.empty() ? "" : ", such as " + absl::StrJoin(found, " or ");
+}
+
 absl::Status CheckFit(const Node& variable, const TensorType& saved, absl::string_view slice) {
   ASSIGN_OR_RETURN(const Slice part, ParseSlice(slice, saved.shape.dims()));
   TensorType declared{WithoutRef(variable.attr<DType>("dtype", saved.dtype)), variable.attr<Shape>("shape")};
@@ -84,11 +112,18 @@ absl::Status CheckFit(const Node& variable, const TensorType& saved, absl::strin
 
 absl::StatusOr<fs::path> FindGraphFile(const fs::path& path) {
   std::error_code error;
-  if (!fs::is_directory(path, error)) return path;
+  if (!fs::is_directory(path, error)) return MetaFileOf(path).value_or(path);
   for (const char* name : {"saved_model.pb", "saved_model.pbtxt", "graph.pbtxt"}) {
     if (fs::exists(path / name, error)) return path / name;
   }
-  return InvalidArgument("%s: this folder has no saved_model.pb; name the .pb, .pbtxt or .meta file", path.string());
+  if (fs::exists(path / "saved_model.cpb", error)) {
+    return Unsupported("%s: this SavedModel is split into chunks; export it without experimental_image_format",
+                       path.string());
+  }
+  const std::optional<fs::path> checkpoint = FindCheckpoint(path).value_or(std::nullopt);
+  if (const std::optional<fs::path> meta = checkpoint ? MetaFileOf(IndexOf(*checkpoint)) : std::nullopt) return *meta;
+  return InvalidArgument("%s: this folder has no saved_model.pb; name the .pb, .pbtxt or .meta file%s", path.string(),
+                         SuggestGraphFiles(path));
 }
 
 absl::StatusOr<Model> ReadModel(const fs::path& path) {

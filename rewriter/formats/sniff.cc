@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "rewriter/formats/mistaken_files.h"
 #include "rewriter/formats/schema/meta_graph.pb.h"
 
 namespace quantize {
@@ -23,19 +23,17 @@ absl::Status RefuseOtherFormats(absl::string_view bytes) {
   const auto has = [&](size_t offset, absl::string_view magic) {
     return bytes.size() >= offset && absl::StartsWith(bytes.substr(offset), magic);
   };
-  if (bytes.empty()) return InvalidArgument("it is empty");
+
   if (has(0, "\x89HDF")) return InvalidArgument("it is a Keras HDF5 file; %s", kExport);
   if (has(0, "PK\3\4") && absl::StrContains(bytes, "config.json")) {
     return InvalidArgument("it is a Keras archive; %s", kExport);
   }
-  if (has(0, "PK\3\4") || has(0, "\x1f\x8b") || has(257, "ustar")) {
-    return InvalidArgument("it is an archive; unpack it and name the graph inside");
+  if (has(0, "PK\3\4") && absl::StrContains(bytes, "/data.pkl")) {
+    return InvalidArgument("it is a PyTorch file, which holds no TensorFlow graph");
   }
+  RETURN_IF_ERROR(RefuseMistakenFile(bytes));
   if (has(4, "TFL3")) return InvalidArgument("it is a TensorFlow Lite model; name the graph that it was made from");
-  if (has(0, "\xff\xfe") || has(0, "\xfe\xff")) return InvalidArgument("it is UTF-16 text; save it as UTF-8");
-  if (absl::StartsWithIgnoreCase(absl::StripLeadingAsciiWhitespace(bytes), "<!doctype html")) {
-    return InvalidArgument("it is a web page; download the raw file instead");
-  }
+
   if (absl::EndsWith(bytes, "\x57\xfb\x80\x8b\x24\x75\x47\xdb") || has(0, "model_checkpoint_path:")) {
     return InvalidArgument("it belongs to a checkpoint, which holds no graph; name the .meta or .pbtxt file beside it");
   }
@@ -122,10 +120,13 @@ absl::StatusOr<Outline> SniffBinary(absl::string_view bytes) {
 
 absl::StatusOr<Outline> Sniff(absl::string_view bytes) {
   RETURN_IF_ERROR(RefuseOtherFormats(bytes));
-  if (IsText(bytes)) return SniffText(WithoutByteOrderMark(bytes));
-  return SniffBinary(bytes);
+  if (!IsText(bytes)) return SniffBinary(bytes);
+  const absl::string_view text = WithoutByteOrderMark(bytes);
+  if (absl::StartsWith(absl::StripLeadingAsciiWhitespace(text), "{")) {
+    return InvalidArgument(
+        "it is JSON, as TensorFlow.js and Keras write it; name the graph or SavedModel that it was made from");
+  }
+  return SniffText(text);
 }
-
-absl::string_view WithoutByteOrderMark(absl::string_view text) { return absl::StripPrefix(text, "\xef\xbb\xbf"); }
 
 }  // namespace quantize

@@ -16,7 +16,4 @@ struct Outline {
 // Fails, naming the cause, on a truncated binary file and on the files that are commonly mistaken for a graph.
 absl::StatusOr<Outline> Sniff(absl::string_view bytes);
 
-// Without a UTF-8 byte-order mark.
-absl::string_view WithoutByteOrderMark(absl::string_view text);
-
 }  // namespace quantize

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "rewriter/formats/checkpoint/table.h"
 #include "rewriter/formats/file_tensors.h"
 
 namespace quantize {
@@ -56,6 +57,25 @@ absl::Status FillFromLists(const schema::TensorProto& proto, Tensor& tensor) {
     default:
       return Fill<std::string>(proto.string_val(), tensor);
   }
+}
+
+// Packed strings are their lengths, followed by their bytes.
+absl::StatusOr<Tensor> UnpackStrings(absl::string_view content, const Dims& dims) {
+  const absl::Status damaged =
+      InvalidArgument("the strings of a tensor do not fit its shape %s; export the graph again", ToString(dims));
+  if (NumElements(dims) > content.size()) return damaged;
+  std::vector<uint64_t> lengths(NumElements(dims));
+  for (uint64_t& length : lengths) {
+    if (!ConsumeVarint(content, length)) return damaged;
+  }
+  std::vector<std::string> strings;
+  for (const uint64_t length : lengths) {
+    if (length > content.size()) return damaged;
+    strings.emplace_back(content.substr(0, length));
+    content.remove_prefix(length);
+  }
+  if (!content.empty()) return damaged;
+  return Tensor::Of(dims, strings);
 }
 
 // TensorFlow lists a scalar's value, and readers look for it there. A short vector is spelled out.
@@ -117,7 +137,7 @@ absl::StatusOr<Tensor> DecodeTensor(const schema::TensorProto& proto, DType dtyp
     RETURN_IF_ERROR(FillFromLists(proto, tensor));
     return tensor;
   }
-  if (dtype == DType::kString) return Unsupported("packed string tensors cannot be read");
+  if (dtype == DType::kString) return UnpackStrings(content, dims);
   if (content.size() != byte_size) {
     return InvalidArgument("a %s tensor of shape %s needs %d bytes but has %d; export the graph again", ToString(dtype),
                            ToString(dims), byte_size, content.size());

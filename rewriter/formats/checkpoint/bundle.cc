@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "absl/strings/str_replace.h"
@@ -108,7 +109,7 @@ class Bundle : public Checkpoint {
     schema::BundleHeaderProto header;
     if (!index_.contains("") || !header.ParseFromString(index_[""])) return InvalidArgument("its header is damaged");
     if (header.endianness() != schema::LITTLE) return Unsupported("it was saved on a big-endian machine");
-    if (header.version().min_consumer() > kBundleVersion) return Unsupported("its format is newer than we can read");
+    RETURN_IF_ERROR(CheckCheckpointVersion(header.version()));
     shards_ = header.num_shards();
     for (const auto& record : index_) {
       if (record.first.empty() || record.first.front() == '\0') continue;
@@ -150,6 +151,13 @@ class Bundle : public Checkpoint {
 };
 
 }  // namespace
+
+absl::Status CheckCheckpointVersion(const schema::VersionDef& version) {
+  const auto& excluded = version.bad_consumers();
+  if (version.min_consumer() <= kBundleVersion && std::count(excluded.begin(), excluded.end(), kBundleVersion) == 0)
+    return absl::OkStatus();
+  return Unsupported("its format is newer than we can read");
+}
 
 absl::StatusOr<std::unique_ptr<Checkpoint>> OpenBundle(const fs::path& prefix) {
   auto bundle = std::make_unique<Bundle>(prefix);

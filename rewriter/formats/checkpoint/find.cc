@@ -11,8 +11,8 @@
 #include "rewriter/formats/checkpoint/table.h"
 #include "rewriter/formats/checkpoint/versions.h"
 #include "rewriter/formats/files.h"
+#include "rewriter/formats/mistaken_files.h"
 #include "rewriter/formats/schema/checkpoint.pb.h"
-#include "rewriter/formats/sniff.h"
 
 namespace quantize {
 namespace {
@@ -34,6 +34,10 @@ Prefix PrefixOf(const fs::path& path) {
     if (files.empty()) continue;
     if (const auto file = OpenFile(files.front()); file.ok() && HasTableMagic(**file)) return prefix;
   }
+  // Opening it then says that the index is missing.
+  std::error_code error;
+  if (absl::EndsWith(whole, ".data") && whole != name && fs::exists(path, error))
+    return path.parent_path() / std::string(absl::StripSuffix(whole, ".data"));
   return std::nullopt;
 }
 
@@ -44,9 +48,9 @@ struct IgnoreErrors : google::protobuf::io::ErrorCollector {
 // The file names a path on the machine that trained the model. Only its tail is trusted, and only inside `folder`.
 Prefix NamedByStateFile(const fs::path& folder) {
   const std::string text = ReadFile(folder / "checkpoint", limits::kSideFileBytes).value_or("");
-  // A backslash is a Windows separator, unless it starts the octal escape of a byte outside ASCII.
-  const std::string portable =
-      absl::StrReplaceAll(WithoutByteOrderMark(text), {{"\\\\", "/"}, {"\\2", "\\2"}, {"\\3", "\\3"}, {"\\", "/"}});
+  // A backslash is a Windows separator, unless it escapes an apostrophe or a byte outside ASCII.
+  const std::string portable = absl::StrReplaceAll(
+      WithoutByteOrderMark(text), {{"\\\\", "/"}, {"\\2", "\\2"}, {"\\3", "\\3"}, {"\\'", "'"}, {"\\", "/"}});
   schema::CheckpointState state;
   IgnoreErrors errors;
   google::protobuf::TextFormat::Parser parser;
@@ -80,9 +84,20 @@ Prefix Newest(const fs::path& folder) {
   return std::get<fs::path>(*std::max_element(found.begin(), found.end()));
 }
 
+// A checkpoint that was copied without its index.
+Prefix OfLoneShard(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    if (!name.starts_with('.') && absl::StrContains(name, ".data-00000-of-")) return PrefixOf(entry->path());
+  }
+  return std::nullopt;
+}
+
 Prefix SearchFolder(const fs::path& folder) {
   if (Prefix prefix = NamedByStateFile(folder)) return prefix;
-  return Newest(folder);
+  if (Prefix prefix = Newest(folder)) return prefix;
+  return OfLoneShard(folder);
 }
 
 fs::path FolderOf(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }

@@ -12,6 +12,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// A checkpoint lists every value, where a graph may leave out the last ones.
+absl::StatusOr<Tensor> DecodeListedInFull(const schema::TensorProto& proto, DType dtype, const Dims& dims) {
+  const int64_t listed = int64_t{proto.float_val_size()} + proto.double_val_size() + proto.half_val_size() +
+                         proto.int_val_size() + proto.int64_val_size() + proto.uint32_val_size() +
+                         proto.uint64_val_size() + proto.bool_val_size() + proto.string_val_size() +
+                         (proto.scomplex_val_size() + proto.dcomplex_val_size()) / 2;
+  if (listed == NumElements(dims)) return DecodeTensor(proto, dtype, dims);
+  return InvalidArgument("a part of shape %s has %d values, so it is damaged; save it again", ToString(dims), listed);
+}
+
 class V1Checkpoint : public Checkpoint {
  public:
   explicit V1Checkpoint(const fs::path& prefix) : Checkpoint(prefix) {}
@@ -22,6 +32,7 @@ class V1Checkpoint : public Checkpoint {
     for (; !table.empty(); table.erase(table.begin())) {
       schema::SavedTensorSlices record;
       if (!record.ParseFromString(table.begin()->second)) return InvalidArgument("it is damaged; copy it again");
+      RETURN_IF_ERROR(CheckCheckpointVersion(record.meta().versions()));
       for (const schema::SavedSliceMeta& tensor : record.meta().tensor()) {
         entries_[tensor.name()] = {static_cast<DType>(tensor.type()), DecodeShape(tensor.shape())};
       }
@@ -41,7 +52,7 @@ class V1Checkpoint : public Checkpoint {
       ASSIGN_OR_RETURN(slices.emplace_back(), DecodeSlice(part.slice(), type.shape.dims()));
     }
     return JoinSlices(type.dtype, type.shape.dims(), slices,
-                      [&](int i) { return DecodeTensor(parts[i].data(), type.dtype, slices[i].size); });
+                      [&](int i) { return DecodeListedInFull(parts[i].data(), type.dtype, slices[i].size); });
   }
 
   std::map<std::string, std::vector<schema::SavedSlice>> parts_;

@@ -8,6 +8,13 @@
 
 namespace quantize {
 
+namespace schema {
+class VersionDef;
+}
+
+// Fails if the writer ruled out readers of version 1, which is the latest of both formats.
+absl::Status CheckCheckpointVersion(const schema::VersionDef& version);
+
 // V2: PREFIX.index and PREFIX.data-K-of-N.
 absl::StatusOr<std::unique_ptr<Checkpoint>> OpenBundle(const std::filesystem::path& prefix);
 absl::StatusOr<FileSet> SerializeBundle(const std::string& name, const std::map<std::string, Tensor>& tensors);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "rewriter/formats/batch_dataset.h"
+#include "rewriter/formats/byte_source.h"
 #include "rewriter/formats/data/sample_file.h"
 
 namespace quantize {
@@ -37,27 +39,59 @@ class TensorDataset : public Dataset {
 
 enum Kind { kArrays, kImage, kWav, kStray };
 
-Kind KindOf(const fs::path& path) {
+Kind KindByName(const fs::path& path) {
   const std::string extension = absl::AsciiStrToLower(path.extension().string());
   if (extension == ".npy" || extension == ".npz") return kArrays;
-  if (extension == ".jpg" || extension == ".jpeg" || extension == ".png" || extension == ".bmp") return kImage;
+  for (const char* known : {".jpg", ".jpeg", ".jfif", ".png", ".bmp"}) {
+    if (extension == known) return kImage;
+  }
   return extension == ".wav" ? kWav : kStray;
 }
 
-// The files of the commonest kind, so that labels.npy among pictures is passed over.
-absl::StatusOr<std::vector<fs::path>> ListSamples(const fs::path& folder) {
-  std::array<std::vector<fs::path>, kStray> by_kind;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    const Kind kind = KindOf(entry->path());
-    std::error_code ignored;
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (kind != kStray && !entry->is_directory(ignored)) {
-      by_kind[kind].push_back(entry->path());
+Kind KindByContent(const fs::path& path) {
+  const absl::StatusOr<std::unique_ptr<ByteSource>> file = OpenFile(path);
+  const std::string head = file.ok() ? (*file)->Read(0, 12).value_or("") : "";
+  if (head.starts_with("\x93NUMPY") || head.starts_with("PK\3\4")) return kArrays;
+  if (head.starts_with("\x89PNG") || head.starts_with("\xff\xd8\xff")) return kImage;
+  return head.ends_with("WAVE") ? kWav : kStray;
+}
+
+bool IsNamedLikeLabels(const fs::path& path) {
+  const std::string stem = absl::AsciiStrToLower(path.stem().string());
+  return stem == "y" || stem == "label" || stem == "labels" || stem == "targets" || stem.starts_with("y_") ||
+         stem.ends_with("_labels");
+}
+
+using FilesByKind = std::array<std::vector<fs::path>, kStray + 1>;
+
+// Links to folders are followed, but no folder is listed twice.
+absl::StatusOr<FilesByKind> ListFiles(const fs::path& root) {
+  FilesByKind by_kind;
+  std::set<fs::path> listed;
+  for (std::set<fs::path> pending = {root}; !pending.empty();) {
+    const fs::path folder = std::move(pending.extract(pending.begin()).value());
+    std::error_code error, ignored;
+    if (!listed.insert(fs::canonical(folder, error)).second) continue;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+      const fs::path& path = entry->path();
+      if (path.filename().string().starts_with('.')) continue;
+      if (entry->is_directory(ignored)) {
+        pending.insert(path);
+      } else {
+        by_kind[path.has_extension() ? KindByName(path) : KindByContent(path)].push_back(path);
+      }
     }
+    if (error) return InvalidArgument("cannot list %s: %s", folder.string(), error.message());
   }
-  if (error) return InvalidArgument("cannot list it: %s", error.message());
+  return by_kind;
+}
+
+// The files of the commonest kind, so that a plot among arrays is passed over.
+absl::StatusOr<std::vector<fs::path>> ListSamples(const fs::path& folder) {
+  ASSIGN_OR_RETURN(FilesByKind by_kind, ListFiles(folder));
+  by_kind[kStray].clear();
+  std::vector<fs::path>& arrays = by_kind[kArrays];
+  if (!std::all_of(arrays.begin(), arrays.end(), IsNamedLikeLabels)) std::erase_if(arrays, IsNamedLikeLabels);
   std::vector<fs::path>& files = *std::max_element(by_kind.rbegin(), by_kind.rend(),
                                                    [](const auto& a, const auto& b) { return a.size() < b.size(); });
   std::sort(files.begin(), files.end());
@@ -66,7 +100,8 @@ absl::StatusOr<std::vector<fs::path>> ListSamples(const fs::path& folder) {
 
 OpenedFile OpenSampleFile(const fs::path& path, const std::vector<DataInput>& inputs,
                           const Preprocessing& preprocessing) {
-  const Kind kind = KindOf(path);
+  const Kind content = KindByContent(path);
+  const Kind kind = content != kStray ? content : KindByName(path);
   if (kind != kImage && kind != kWav) return OpenArrays(path, inputs, preprocessing);
   if (inputs.size() > 1) {
     return InvalidArgument(

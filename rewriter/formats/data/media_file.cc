@@ -67,15 +67,38 @@ Tensor ChannelsFirst(const Tensor& image) {
 }
 
 absl::Status BadImage() {
-  return InvalidArgument("it is a damaged picture, or no JPEG, PNG or BMP; remove or replace it");
+  return InvalidArgument(
+      "it is truncated, damaged, beyond the limit of %d pixels, or no JPEG, PNG or BMP; remove or replace it",
+      limits::kPicturePixels);
 }
+
+// The decoder makes up zeros past the end of a file, so its reads are watched.
+struct ImageStream {
+  static int Read(void* self, char* into, int count) {
+    auto& stream = *static_cast<ImageStream*>(self);
+    const size_t read = std::fread(into, 1, count, stream.file.get());
+    stream.ran_out |= read == 0 && count > 0;
+    return static_cast<int>(read);
+  }
+  static void Skip(void* self, int count) { std::fseek(static_cast<ImageStream*>(self)->file.get(), count, SEEK_CUR); }
+  static int IsAtEnd(void* self) { return std::feof(static_cast<ImageStream*>(self)->file.get()); }
+  static constexpr stbi_io_callbacks kCallbacks = {Read, Skip, IsAtEnd};
+
+  FileHandle file;
+  bool ran_out = false;
+};
 
 absl::StatusOr<Tensor> DecodeImage(const fs::path& path, PixelLayout layout, const Preprocessing& preprocessing,
                                    DType dtype) {
+  ImageStream stream{{std::fopen(path.c_str(), "rbe"), std::fclose}};
+  if (stream.file == nullptr) return SystemError("open it");
   int width = 0, height = 0, channels_in_file = 0;
-  const std::shared_ptr<void> pixels(stbi_load(path.c_str(), &width, &height, &channels_in_file, layout.channels),
-                                     stbi_image_free);
-  if (pixels == nullptr) return BadImage();
+  const std::shared_ptr<void> pixels(
+      stbi_load_from_callbacks(&ImageStream::kCallbacks, &stream, &width, &height, &channels_in_file, layout.channels),
+      stbi_image_free);
+  if (pixels == nullptr && absl::NullSafeStringView(stbi_failure_reason()) == "outofmem")
+    return absl::ResourceExhaustedError("it does not fit in memory");
+  if (pixels == nullptr || stream.ran_out) return BadImage();
   ASSIGN_OR_RETURN(Tensor image,
                    Preprocess(Tensor(DType::kUint8, {1, height, width, layout.channels}, pixels), preprocessing));
   if (IsInteger(dtype) && image.dtype() == DType::kFloat) {

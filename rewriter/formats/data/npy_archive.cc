@@ -20,14 +20,14 @@ absl::StatusOr<std::unique_ptr<ByteSource>> Unpack(zip_t* zip, int64_t index) {
   }
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member(zip_fopen_index(zip, index, 0), zip_fclose);
   if (member == nullptr) return DamagedZip();
-  FileHandle file(std::tmpfile(), std::fclose);
-  if (file == nullptr) return SystemError("create a temporary file to unpack it");
+  ASSIGN_OR_RETURN(FileHandle file, CreateScratchFile());
   std::string buffer(1 << 16, '\0');
   uint64_t unpacked = 0;
   while (const zip_int64_t count = zip_fread(member.get(), buffer.data(), buffer.size())) {
     unpacked += count;
     if (count < 0 || unpacked > stated.size) return DamagedZip();
-    if (std::fwrite(buffer.data(), count, 1, file.get()) != 1) return SystemError("unpack it into a temporary file");
+    if (std::fwrite(buffer.data(), count, 1, file.get()) != 1)
+      return SystemError("unpack it into a temporary file (set TMPDIR)");
   }
   return SourceOfFile(std::move(file));
 }
@@ -89,7 +89,8 @@ absl::StatusOr<NpyArchive> NpyArchive::Open(const std::filesystem::path& path) {
   archive.zip_ = std::shared_ptr<zip_t>(zip, zip_discard);
   for (int64_t i = 0; i < zip_get_num_entries(zip, 0); ++i) {
     absl::string_view name = absl::NullSafeStringView(zip_get_name(zip, i, 0));
-    if (!absl::ConsumeSuffix(&name, ".npy")) continue;
+    // The Finder adds such a twin of each file that it packs.
+    if (!absl::ConsumeSuffix(&name, ".npy") || absl::StartsWith(name, "__MACOSX/")) continue;
     archive.names_.emplace_back(name);
     archive.members_.push_back(i);
   }

@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "rewriter/formats/file_tensors.h"
+#include "rewriter/formats/mistaken_files.h"
 #include "rewriter/formats/npy.h"
 
 namespace quantize {
@@ -67,9 +68,16 @@ std::string Header(absl::string_view code, const Dims& dims) {
 }  // namespace
 
 absl::StatusOr<NpyArray> NpyArray::Open(std::unique_ptr<ByteSource> source) {
-  const std::string start = source->Read(0, kMagic.size() + 2).value_or("");
-  if (!absl::StartsWith(start, kMagic)) return InvalidArgument("it is no NumPy array; save it with numpy.save");
-  const int64_t length_bytes = start[kMagic.size()] == 1 ? 2 : 4;
+  ASSIGN_OR_RETURN(const std::string head, source->Read(0, std::min<int64_t>(source->size(), kFileHeadBytes)));
+  const std::string start = head.substr(0, kMagic.size() + 2);
+  if (!absl::StartsWith(start, kMagic)) {
+    RETURN_IF_ERROR(RefuseMistakenFile(head));
+    return InvalidArgument("it is no NumPy array; save it with numpy.save");
+  }
+  RETURN_IF_ERROR(source->CheckRange(0, kMagic.size() + 2));
+  const int version = static_cast<uint8_t>(start[kMagic.size()]);
+  if (version < 1 || version > 3) return Unsupported("it has version %d of NumPy's format; we read 1 to 3", version);
+  const int64_t length_bytes = version == 1 ? 2 : 4;
   uint32_t length = 0;
   RETURN_IF_ERROR(source->Read(start.size(), length_bytes, reinterpret_cast<char*>(&length)));
   ASSIGN_OR_RETURN(const std::string header, source->Read(start.size() + length_bytes, length));
@@ -80,7 +88,11 @@ absl::StatusOr<NpyArray> NpyArray::Open(std::unique_ptr<ByteSource> source) {
   const int64_t byte_size = NumElements({NumElements(array.dims_), array.item_size_});
   if (byte_size < 0) return InvalidArgument("its shape %s is impossible", ToString(array.dims_));
   RETURN_IF_ERROR(source->CheckRange(array.data_offset_, byte_size));
+  if (source->Read(array.data_offset_ + byte_size, kMagic.size()).value_or("") == kMagic) {
+    return InvalidArgument("it holds several arrays, one after another; join them, or save each in a file of its own");
+  }
   array.source_ = std::move(source);
+  if (array.is_fortran_ && byte_size > 0) RETURN_IF_ERROR(array.CopyInRowOrder());
   return array;
 }
 
@@ -140,6 +152,27 @@ absl::Status NpyArray::ReadFortranRows(int64_t first, const Dims& dims, char* in
   return absl::OkStatus();
 }
 
+// Once and in large blocks, since one row alone takes a read for each of its elements.
+absl::Status NpyArray::CopyInRowOrder() {
+  constexpr int64_t kBlockBytes = 32 << 20;
+  Dims block = dims_;
+  block[0] = 1;
+  ASSIGN_OR_RETURN(FileHandle file, CreateScratchFile());
+  RETURN_IF_ERROR(CheckedByteSize(dtype_, block).status());
+  const int64_t row_bytes = NumElements(block) * item_size_;
+  std::string rows;
+  for (int64_t first = 0; first < dims_[0]; first += block[0]) {
+    block[0] = std::clamp<int64_t>(kBlockBytes / row_bytes, 1, dims_[0] - first);
+    rows.resize(block[0] * row_bytes);
+    RETURN_IF_ERROR(ReadFortranRows(first, block, rows.data()));
+    if (std::fwrite(rows.data(), rows.size(), 1, file.get()) != 1)
+      return SystemError("reorder it in a temporary file (set TMPDIR)");
+  }
+  ASSIGN_OR_RETURN(source_, SourceOfFile(std::move(file)));
+  data_offset_ = 0;
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Tensor> NpyArray::Read(int64_t first, const Dims& dims) const {
   RETURN_IF_ERROR(CheckedByteSize(dtype_, dims).status());
   Tensor tensor = Tensor::Uninitialized(dtype_, dims);
@@ -149,8 +182,7 @@ absl::StatusOr<Tensor> NpyArray::Read(int64_t first, const Dims& dims) const {
   std::string padded_strings(is_string ? byte_size : 0, '\0');
   char* bytes = is_string ? padded_strings.data() : tensor.mutable_data<char>();
   const int64_t row_bytes = dims.empty() ? 0 : byte_size / dims[0];
-  RETURN_IF_ERROR(is_fortran_ ? ReadFortranRows(first, dims, bytes)
-                              : source_->Read(data_offset_ + first * row_bytes, byte_size, bytes));
+  RETURN_IF_ERROR(source_->Read(data_offset_ + first * row_bytes, byte_size, bytes));
   if (is_big_endian_) {
     const bool is_complex = dtype_ == DType::kComplex64 || dtype_ == DType::kComplex128;
     const int64_t word = is_string ? (is_unicode_ ? 4 : 1) : item_size_ / (is_complex ? 2 : 1);

@@ -25,6 +25,7 @@ class NpyArray {
   absl::Status ParseHeader(absl::string_view header);
   absl::Status ParseType(absl::string_view descr);
   absl::Status ReadFortranRows(int64_t first, const Dims& dims, char* into) const;
+  absl::Status CopyInRowOrder();
   absl::StatusOr<Tensor> Read(int64_t first, const Dims& dims) const;
 
   std::unique_ptr<ByteSource> source_;
