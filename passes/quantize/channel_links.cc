@@ -46,7 +46,7 @@ ChannelLinks::ChannelLinks(const Graph& graph, const Placement& placement, bool 
   NodeMap<const Layer*> layer_of(graph);
   NodeSet is_bias(graph);
   for (const Layer& layer : placement.layers) {
-    if (layer.weights.quantizer != nullptr || layer.weights.is_shared) continue;
+    if (layer.weights.quantizer != nullptr) continue;
     layer_of[*layer.node] = &layer;
     if (layer.bias_add != nullptr) is_bias[*layer.bias_add] = true;
   }
@@ -68,6 +68,7 @@ ChannelLinks::ChannelLinks(const Graph& graph, const Placement& placement, bool 
     std::vector<int> result;
     if (const Layer* layer = layer_of[*node]) {
       result = Start(layer->output_channels());
+      if (layer->weights.is_shared) TieToTwins(*layer, inputs[0], result);
     } else if (is_bias[*node]) {
       result = inputs[0];
     } else if (TraitsOf(*node).role != QuantRole::kShapeOnly) {
@@ -125,6 +126,14 @@ std::vector<int> ChannelLinks::Join(const std::vector<std::vector<int>>& inputs)
     }
   }
   return inputs[0];
+}
+
+void ChannelLinks::TieToTwins(const Layer& layer, const std::vector<int>& input, const std::vector<int>& output) {
+  const auto& [first_input, first_output] =
+      first_readers_.try_emplace(layer.node->input(1), input, output).first->second;
+  for (const auto& pair : {std::vector{first_input, input}, std::vector{first_output, output}}) {
+    if (Join(pair).empty()) std::for_each(pair.begin(), pair.end(), [&](const auto& strands) { Fix(strands); });
+  }
 }
 
 std::vector<int> ChannelLinks::PassThrough(const Node& node, const std::vector<std::vector<int>>& inputs) {

@@ -32,9 +32,13 @@ class ChannelLinks {
   // The strands of the node's result, or nothing if it does not commute with a scale.
   std::vector<int> PassThrough(const Node& node, const std::vector<std::vector<int>>& inputs);
   std::vector<int> Join(const std::vector<std::vector<int>>& inputs);
+  // Layers that read the same weights, as the steps of an unrolled loop do, are scaled alike so that they still can.
+  void TieToTwins(const Layer& layer, const std::vector<int>& input, const std::vector<int>& output);
 
   absl::flat_hash_map<Value, std::vector<int>> strands_;
   absl::flat_hash_set<Value> float_ends_;
+  // By shared weights, the strands into and out of the first layer that reads them.
+  absl::flat_hash_map<Value, std::pair<std::vector<int>, std::vector<int>>> first_readers_;
   std::vector<int> parents_;
   std::vector<bool> fixed_;
 };

@@ -157,7 +157,7 @@ class Equalizer {
   std::vector<float> gains_;
 };
 
-void RescaleLayer(Patch& patch, const Layer& layer, std::vector<float> input_gains, std::vector<float> output_gains) {
+Tensor RescaledWeights(const Layer& layer, std::vector<float> input_gains, std::vector<float> output_gains) {
   const int64_t columns = layer.output_channels();
   input_gains.resize(layer.input_channels(), 1);
   output_gains.resize(columns, 1);
@@ -172,11 +172,13 @@ void RescaleLayer(Patch& patch, const Layer& layer, std::vector<float> input_gai
     std::transform(from, from + columns, factors.begin(), weights.mutable_data<float>() + row * columns,
                    [shrink](float weight, float factor) { return weight * (factor * shrink); });
   }
-  patch.SetInput(*layer.node, 1, patch.Const("weights", weights));
-  if (layer.bias_add == nullptr) return;
+  return weights;
+}
+
+Tensor RescaledBias(const Layer& layer, const std::vector<float>& output_gains) {
   std::vector<float> bias = layer.Bias();
   std::transform(bias.begin(), bias.end(), output_gains.begin(), bias.begin(), std::multiplies<>());
-  patch.SetInput(*layer.bias_add, 1, patch.Const("bias", Tensor::Vector(bias)));
+  return Tensor::Vector(bias);
 }
 
 void ScaleBack(Patch& patch, Value result, std::vector<float> gains) {
@@ -190,14 +192,19 @@ absl::StatusOr<InputGains> EqualizeChannels(Graph& graph, const Placement& place
                                             WeightFormat format) {
   const Equalizer equalizer(graph, placement, ranges, format);
   InputGains input_gains;
+  absl::flat_hash_map<std::pair<Value, Layer::Kind>, Value> rescaled_weights;
   for (const Layer& layer : placement.layers) {
     const std::vector<float> in = equalizer.GainsOf(layer.input()), out = equalizer.GainsOf(layer.output());
     if (in.empty() && out.empty()) continue;
     if (!in.empty()) input_gains[layer.node->name()] = in;
+    Value& rescaled = rescaled_weights[{layer.node->input(1), layer.kind}];
     Patch patch(*layer.node);
-    RescaleLayer(patch, layer, in, out);
+    patch.SetInput(*layer.node, 1, rescaled ? rescaled : patch.Const("weights", RescaledWeights(layer, in, out)));
+    if (layer.bias_add != nullptr && !out.empty())
+      patch.SetInput(*layer.bias_add, 1, patch.Const("bias", RescaledBias(layer, out)));
     if (!out.empty() && equalizer.EndsInFloat(layer)) ScaleBack(patch, layer.output(), out);
     RETURN_IF_ERROR(ApplyPatch(graph, std::move(patch)));
+    rescaled = layer.node->input(1);
   }
   for (const Site& site : placement.sites) {
     const std::vector<float> gains = equalizer.GainsOf(site.value);

@@ -46,7 +46,7 @@ std::vector<Layer> ReadingLayers(const Site& site) {
     const Node* reader = use.reader->Is("Pad") ? use.reader->output().sole_reader() : use.reader;
     const absl::StatusOr<Layer> layer = reader != nullptr ? MatchLayer(*reader) : absl::NotFoundError("");
     if (!layer.ok() || layer->kind == Layer::Kind::kDepthwise || layer->weights.quantizer != nullptr ||
-        layer->input_channels() != site.value.shape().dim(-1)) {
+        layer->weights.is_shared || layer->input_channels() != site.value.shape().dim(-1)) {
       return {};
     }
     layers.push_back(*layer);

@@ -35,10 +35,11 @@ Name Builder::Const(const Tensor& value) {
   const auto [first, last] = constant_names_.equal_range(hash);
   const auto twin = std::find_if(first, last, [&](const auto& entry) { return constants_.at(entry.second) == value; });
   if (twin != last) return twin->second;
-  Name name = UniqueName("Const");
-  constants_[name] = value;
-  constant_names_.emplace(hash, name);
-  return name;
+  return constant_names_.emplace(hash, UnsharedConst(value))->second;
+}
+
+Name Builder::UnsharedConst(Tensor value) {
+  return constants_.emplace(UniqueName("Const"), std::move(value)).first->first;
 }
 
 Name Builder::Scalar(double value, DType dtype) { return Const(Tensor::Scalar(value).CastTo(dtype)); }

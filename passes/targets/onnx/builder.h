@@ -25,6 +25,7 @@ class Builder {
 
   // Equal tensors are stored once.
   Name Const(const Tensor& value);
+  Name UnsharedConst(Tensor value);
   Name Scalar(double value, DType dtype = DType::kFloat);
   // An int64 vector.
   Name Indices(const Ints& values) { return Const(Tensor::Vector(values)); }

@@ -105,11 +105,12 @@ Name DequantizeChannels(Translation& out, const Name& codes, const std::vector<d
                         const Tensor& zero_point, int64_t axis) {
   std::vector<float> steps;
   for (const double scale : scales) steps.push_back(static_cast<float>(scale) * static_cast<float>(factor));
+  // ONNX Runtime's option x64quantprecision, which makes int8 weights safe, fails on a zero point that layers share.
   if (std::all_of(steps.begin(), steps.end(), [&](float step) { return step == steps[0]; })) {
-    return out.Add("DequantizeLinear", {codes, out.Scalar(steps[0]), out.Const(zero_point)});
+    return out.Add("DequantizeLinear", {codes, out.Scalar(steps[0]), out.UnsharedConst(zero_point)});
   }
   const Tensor zero_points = Tensor::Vector(Ints(steps.size(), zero_point.ToInts()[0])).CastTo(zero_point.dtype());
-  return out.Add("DequantizeLinear", {codes, out.Const(Tensor::Vector(steps)), out.Const(zero_points)},
+  return out.Add("DequantizeLinear", {codes, out.Const(Tensor::Vector(steps)), out.UnsharedConst(zero_points)},
                  {{"axis", axis}});
 }
 
