@@ -33,7 +33,7 @@ def time_ours(binary: Path, model: Path, folder: Path, *flags: object) -> tuple[
     times = [
         seconds(lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True)) for _ in range(3)
     ]
-    return float(np.median(times)), int(peak.read_text()) / 1e3
+    return float(np.median(times)), int(peak.read_text()) * 1024 / 1e6
 
 
 def frozen_function(path: Path, samples: np.ndarray) -> object:

@@ -187,8 +187,11 @@ struct KernelSet {
   void (*combine)(FloatOp op, const float* a, const float* b, bool b_each, int64_t count, float* output);
   // std::exp of each value minus the largest.
   void (*shifted_exponentials)(const float* input, int64_t count, float* output);
+  double (*sum_floats)(const float* input, int64_t count);
   void (*sum_columns)(const CodeRows& input, int64_t rows, int64_t columns, float* sums);
   void (*peak_columns)(const float* input, int64_t rows, int64_t columns, bool magnitude, float* peaks);
+  // Lowers `lows` and raises `highs` to hold each column. Returns false if a value is NaN or infinite.
+  bool (*bound_columns)(const float* input, int64_t rows, int64_t columns, float* lows, float* highs);
   void (*lookup)(const uint8_t* input, int64_t count, const uint8_t* table, uint8_t* output);
   // With `scale_each`, there is a scale for each value; otherwise one for all.
   void (*quantize)(const float* input, int64_t count, const float* scale, bool scale_each, CodeRange range,

@@ -10,7 +10,6 @@ namespace {
 // Short rows are joined into runs of about this many elements, to fill the vectors.
 constexpr int64_t kRunLength = 256;
 constexpr int64_t kMappedBytes = 4096;
-constexpr int64_t kRunsTogether = 8;
 
 // Calls body(group, rows, scratch) for pieces of the matrices that together cover them.
 void SplitRows(Context& context, Matrices shape, int64_t cycles,
@@ -145,18 +144,6 @@ Square LoadColumns(const float* const* rows, int64_t at) {
                   __builtin_shufflevector(x[1], x[3], 0, 4, 1, 5), __builtin_shufflevector(x[1], x[3], 2, 6, 3, 7)};
   };
   return zip(zip(in));
-}
-
-// Sums each of up to kRunsTogether runs in order, side by side so that no addition waits for the one before.
-std::array<double, kRunsTogether> SumRuns(const float* input, int64_t count, int64_t length) {
-  std::array<const float*, kRunsTogether> runs;
-  for (int64_t i = 0; i < kRunsTogether; ++i) runs[i] = input + std::min(i, count - 1) * length;
-  std::array<double, kRunsTogether> sums = {};
-  for (int64_t at = 0; at < length; ++at) {
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < kRunsTogether; ++i) sums[i] += runs[i][at];
-  }
-  return sums;
 }
 
 // In strips of a cache line, since a long column would fall into few sets of the cache.
@@ -301,12 +288,10 @@ void AverageRows(Context& context, const float* input, Matrices shape, float* ou
     return Pool(context, context.kernels().mean_float_window_in_double, input,
                 {shape.groups, shape.rows, 1, shape.columns}, {.rows = {shape.rows}}, 0.0f, output);
   }
-  context.Split(DivideUp(shape.groups, kRunsTogether), shape.elements(), [&](Range part, Scratch&) {
-    for (int64_t first = part.begin * kRunsTogether; first < part.end * kRunsTogether; first += kRunsTogether) {
-      const int64_t count = std::min(kRunsTogether, shape.groups - first);
-      const auto sums = SumRuns(input + first * shape.rows, count, shape.rows);
-      for (int64_t i = 0; i < count; ++i)
-        output[first + i] = static_cast<float>(sums[i] / static_cast<double>(shape.rows));
+  context.Split(shape.groups, shape.elements() / 8, [&](Range part, Scratch&) {
+    for (int64_t group = part.begin; group < part.end; ++group) {
+      const double sum = context.kernels().sum_floats(input + group * shape.rows, shape.rows);
+      output[group] = static_cast<float>(sum / static_cast<double>(shape.rows));
     }
   });
 }
@@ -314,17 +299,12 @@ void AverageRows(Context& context, const float* input, Matrices shape, float* ou
 void Softmax(Context& context, const float* input, int64_t rows, int64_t columns, float* output) {
   if (columns == 0) return;
   context.Split(rows, 3 * rows * columns, [&](Range part, Scratch&) {
-    for (int64_t first = part.begin; first < part.end; first += kRunsTogether) {
-      const int64_t count = std::min(kRunsTogether, part.end - first);
-      for (int64_t row = first; row < first + count; ++row) {
-        context.kernels().shifted_exponentials(input + row * columns, columns, output + row * columns);
-      }
-      float* powers = output + first * columns;
-      const auto sums = SumRuns(powers, count, columns);
-      for (int64_t i = 0; i < count; ++i, powers += columns) {
-        const auto sum = static_cast<float>(sums[i]);
-        context.kernels().combine(FloatOp::kDivide, powers, &sum, false, columns, powers);
-      }
+    for (int64_t row = part.begin; row < part.end; ++row) {
+      context.kernels().shifted_exponentials(input + row * columns, columns, output + row * columns);
+    }
+    for (float* powers = output + part.begin * columns; powers < output + part.end * columns; powers += columns) {
+      const auto sum = static_cast<float>(context.kernels().sum_floats(powers, columns));
+      context.kernels().combine(FloatOp::kDivide, powers, &sum, false, columns, powers);
     }
   });
 }

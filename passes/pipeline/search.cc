@@ -50,6 +50,8 @@ class Search {
   // Takes `fit` if it is the first, or better than the best so far.
   absl::StatusOr<bool> Offer(Fit fit, double margin_db = 0) {
     if (best_ && fit.applied == best_->fit.applied) return false;
+    // The plain result rarely wins, and is cheap to build again.
+    if (best_ && best_->fit.applied.empty()) std::string().swap(best_->judged.candidate.bytes);
     ASSIGN_OR_RETURN(Judged judged, BuildAndVerify(fit, options_.fit.placement, verifier_, options_));
     if (best_ && !IsBetter(judged.verification, best_->judged.verification, margin_db)) return false;
     best_ = {std::move(fit), std::move(judged), options_.fit.placement};
@@ -91,7 +93,12 @@ class Search {
     return absl::OkStatus();
   }
 
-  Attempt TakeBest() { return *std::move(best_); }
+  absl::StatusOr<Attempt> TakeBest() {
+    if (Candidate& candidate = best_->judged.candidate; candidate.bytes.empty()) {
+      ASSIGN_OR_RETURN(candidate, BuildCandidate(best_->fit, best_->placement, options_.target, options_.write));
+    }
+    return *std::move(best_);
+  }
 
  private:
   const Verifier& verifier_;
@@ -114,7 +121,7 @@ absl::StatusOr<Attempt> OrWithFloatActivations(Attempt with_tables, const Graph&
   if (!has_tables || !options.fit.pinned_ranges.empty()) return with_tables;
   Search search(verifier, options);
   RETURN_IF_ERROR(search.Refine(graph, calibration));
-  Attempt in_float = search.TakeBest();
+  ASSIGN_OR_RETURN(Attempt in_float, search.TakeBest());
   return std::move(
       IsBetter(in_float.judged.verification, with_tables.judged.verification, kWorthwhileDb) ? in_float : with_tables);
 }
@@ -138,7 +145,10 @@ absl::StatusOr<Attempt> BestAttempt(const Graph& graph, const Dataset* data, con
   } else {
     RETURN_IF_ERROR(search.Refine(graph, calibration));
     RETURN_IF_ERROR(search.Recenter(*data));
-    if (!options.all_integer) return OrWithFloatActivations(search.TakeBest(), graph, calibration, verifier, options);
+    if (!options.all_integer) {
+      ASSIGN_OR_RETURN(Attempt with_tables, search.TakeBest());
+      return OrWithFloatActivations(std::move(with_tables), graph, calibration, verifier, options);
+    }
   }
   return search.TakeBest();
 }

@@ -6,6 +6,7 @@ namespace quantize {
 
 InputRows::InputRows(const Layer& layer, int64_t wanted, int64_t observations)
     : channels_(layer.input_channels()),
+      observations_(observations),
       rows_per_observation_((wanted + observations - 1) / observations),
       // A layer in a loop is observed many times per sample.
       most_rows_(4 * wanted) {
@@ -20,6 +21,7 @@ void InputRows::Add(const Tensor& input) {
   const AxisPlacement columns = window_.Place(1, images.dim(2), taps_[1]);
   const int64_t positions = images.dim(0) * rows.output_size * columns.output_size;
   const int64_t count = std::min({rows_per_observation_, positions, most_rows_ - size()});
+  if (values_.empty()) values_.reserve(std::min(count * observations_, most_rows_) * width());
   for (int64_t i = 0; i < count; ++i) {
     // One position from each of `count` equal stretches, picked by the golden-ratio sequence.
     const int64_t first = i * positions / count;

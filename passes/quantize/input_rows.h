@@ -25,6 +25,7 @@ class InputRows {
   Window window_;
   std::array<int64_t, 2> taps_ = {1, 1};
   int64_t channels_;
+  int64_t observations_;
   int64_t rows_per_observation_;
   int64_t most_rows_;
   uint64_t draws_ = 0;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "quant_kernels/dispatch.h"
+
 namespace quantize {
 namespace {
 
@@ -25,17 +27,11 @@ bool TensorStatistics::Add(const Tensor& tensor) {
   if (tensor.size() == 0) return true;
   // Few channels are scanned several pixels at a time, so that the loop is long enough to vectorize.
   const int64_t rows = tensor.size() / channels;
-  const int64_t width = channels * (channels < 16 ? std::gcd<int64_t>(rows, 64) : 1);
+  const int64_t width = channels * (channels < 64 ? std::gcd<int64_t>(rows, 16) : 1);
   const Eigen::Map<const Eigen::ArrayXXf> values(tensor.data<float>(), width, tensor.size() / width);
-  Eigen::ArrayXf high = Eigen::ArrayXf::Zero(width), low = high, total = high;
-  // Four rows at a time, since the running values cost more to load and store than the rows do.
-  for (Eigen::Index i = 0; i < values.cols(); i += 4) {
-    const auto row = [&](Eigen::Index k) { return values.col(std::min(i + k, values.cols() - 1)); };
-    high = high.max(row(0).max(row(1)).max(row(2).max(row(3))));
-    low = low.min(row(0).min(row(1)).min(row(2).min(row(3))));
-    total += (row(0) + row(1)) + (row(2) + row(3));
-  }
-  if (total.hasNaN() || !high.allFinite() || !low.allFinite()) return false;
+  Eigen::ArrayXf high = Eigen::ArrayXf::Zero(width), low = high;
+  static const kernels::KernelSet& kernels = *kernels::SupportedKernelSets().front();
+  if (!kernels.bound_columns(values.data(), values.cols(), width, low.data(), high.data())) return false;
   if (low.minCoeff() < kSentinel) low = (values < kSentinel).select(0.0f, values).rowwise().minCoeff().min(0.0f);
 
   highs.resize(channels);

@@ -75,6 +75,53 @@ template <class Isa>
   for (; i < total; ++i) output[i] = __builtin_expf(input[i] - peak);
 }
 
+template <class Isa>
+[[gnu::flatten]] bool BoundColumns(const float* input, int64_t rows, int64_t columns, float* lows, float* highs) {
+  using Floats = typename Isa::Floats;
+  // Few enough that the walk down each strip of columns stays close to the order of memory.
+  constexpr int64_t kRowsTogether = 4;
+  // Zero times anything finite is zero.
+  Floats poison = {};
+  for (int64_t top = 0; top < rows; top += kRowsTogether) {
+    ForEachRun<Isa::kLanes>(columns, [&](int64_t at, int count) {
+      Floats low = LoadFirstFloats<Isa>(lows + at, count), high = LoadFirstFloats<Isa>(highs + at, count), zeros = {};
+      QUANTIZE_UNROLL
+      for (int64_t r = 0; r < kRowsTogether; ++r) {
+        const Floats x = LoadFirstFloats<Isa>(input + Isa::Min(top + r, rows - 1) * columns + at, count);
+        low = Isa::Min(x, low);
+        high = Isa::Max(x, high);
+        zeros = Isa::Fma(x, Floats{}, zeros);
+      }
+      poison += zeros;
+      StoreFirstFloats<Isa>(lows + at, low, count);
+      StoreFirstFloats<Isa>(highs + at, high, count);
+    });
+  }
+  float total = 0;
+  for (int lane = 0; lane < Isa::kLanes; ++lane) total += poison[lane];
+  return total == 0;
+}
+
+// In the same order on every instruction set: element i joins partial sum i % kPartials, and these fold in halves.
+template <class Isa>
+double SumFloats(const float* input, int64_t total) {
+  constexpr int kPartials = 16;
+  double sums[kPartials] = {};
+  int64_t i = 0;
+  for (; i + kPartials <= total; i += kPartials) {
+    QUANTIZE_UNROLL
+    for (int k = 0; k < kPartials; ++k) sums[k] += input[i + k];
+  }
+  double rest = 0;
+  for (; i < total; ++i) rest += input[i];
+  QUANTIZE_UNROLL
+  for (int half = kPartials / 2; half > 0; half /= 2) {
+    QUANTIZE_UNROLL
+    for (int k = 0; k < half; ++k) sums[k] += sums[k + half];
+  }
+  return sums[0] + rest;
+}
+
 // For each channel, result(the fold of `first` and the window's values).
 template <class Isa, class State, class Fold, class Result>
 QUANTIZE_INLINE void FoldWindow(const WindowArgs<float>& args, const State& first, const Fold& fold,

@@ -1,6 +1,7 @@
 #include "rewriter/ops/gemm.h"
 
-#include <Eigen/Core>
+#include <algorithm>
+#include <cstring>
 
 #include "rewriter/ops/arithmetic.h"
 
@@ -10,14 +11,58 @@ namespace {
 // 256 * 255 * 255 is below 2^24, so a float holds every partial sum exactly.
 constexpr int64_t kExactDepth = 256;
 
-template <class T>
-auto AsEigen(MatrixView<T> view) {
-  using Matrix = Eigen::Matrix<std::remove_const_t<T>, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  return Eigen::Map<std::conditional_t<std::is_const_v<T>, const Matrix, Matrix>, Eigen::Unaligned,
-                    Eigen::OuterStride<>>(view.data, view.rows, view.columns, Eigen::OuterStride<>(view.row_stride));
+// Every element is summed in order of depth, kExactDepth products at a time. Unlike Eigen's product, this gives the
+// same bits at any vector width and cache size, so it can use the widest vectors and still fold constants alike
+// everywhere.
+template <int kLanes, class Sum>
+[[gnu::always_inline]] inline void MultiplyAddByTiles(MatrixView<const float> a, MatrixView<const float> b,
+                                                      MatrixView<Sum> out) {
+  using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
+  constexpr int kTileRows = 4, kTileColumns = 2 * kLanes;
+  Vector panel[kExactDepth][2];
+  for (int64_t first = 0; first < a.columns; first += kExactDepth) {
+    const int64_t depth = std::min(kExactDepth, a.columns - first);
+    for (int64_t left = 0; left < b.columns; left += kTileColumns) {
+      const int64_t width = std::min<int64_t>(kTileColumns, b.columns - left);
+      for (int64_t k = 0; k < depth; ++k) {
+        panel[k][0] = panel[k][1] = Vector{};
+        std::memcpy(panel[k], b.data + (first + k) * b.row_stride + left, width * sizeof(float));
+      }
+      for (int64_t top = 0; top < a.rows; top += kTileRows) {
+        const float* rows[kTileRows];
+        for (int r = 0; r < kTileRows; ++r) rows[r] = a.data + std::min(top + r, a.rows - 1) * a.row_stride + first;
+        Vector sums[kTileRows][2] = {};
+        for (int64_t k = 0; k < depth; ++k) {
+#pragma GCC unroll 8
+          for (int i = 0; i < 2 * kTileRows; ++i) sums[i / 2][i % 2] += rows[i / 2][k] * panel[k][i % 2];
+        }
+        float tile[kTileRows][kTileColumns];
+        std::memcpy(tile, sums, sizeof(tile));
+        for (int64_t r = 0; r < std::min<int64_t>(kTileRows, a.rows - top); ++r) {
+          Sum* to = out.data + (top + r) * out.row_stride + left;
+          for (int64_t c = 0; c < width; ++c) to[c] += static_cast<Sum>(tile[r][c]);
+        }
+      }
+    }
+  }
 }
 
-// For double and integers, which are too rare to be worth Eigen's build time.
+template <class Sum>
+void MultiplyAddWidest(MatrixView<const float> a, MatrixView<const float> b, MatrixView<Sum> out) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f")) return [&]() __attribute__((target("avx512f"))) {
+      MultiplyAddByTiles<16>(a, b, out);
+    }
+  ();
+  if (__builtin_cpu_supports("avx2")) return [&]() __attribute__((target("avx2"))) {
+      MultiplyAddByTiles<8>(a, b, out);
+    }
+  ();
+#endif
+  MultiplyAddByTiles<4>(a, b, out);
+}
+
+// For double and integers, which are too rare to be worth tiling.
 template <class T>
 void MultiplyAddPlainly(MatrixView<const T> a, MatrixView<const T> b, MatrixView<T> out) {
   for (int64_t row = 0; row < a.rows; ++row) {
@@ -58,19 +103,11 @@ Tensor MatrixProductOf(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 void MultiplyAdd(MatrixView<const float> a, MatrixView<const float> b, MatrixView<float> out) {
-  AsEigen(out).noalias() += AsEigen(a) * AsEigen(b);
+  MultiplyAddWidest(a, b, out);
 }
 
 void MultiplyAdd(MatrixView<const float> a, MatrixView<const float> b, MatrixView<int32_t> out) {
-  std::vector<float> partial;
-  for (int64_t first = 0; first < a.columns; first += kExactDepth) {
-    const int64_t depth = std::min(kExactDepth, a.columns - first);
-    partial.assign(out.rows * out.columns, 0);
-    const MatrixView<float> sums{partial.data(), out.rows, out.columns};
-    MultiplyAdd({a.data + first, a.rows, depth, a.row_stride},
-                {b.data + first * b.row_stride, depth, b.columns, b.row_stride}, sums);
-    AsEigen(out) += AsEigen(sums).cast<int32_t>();
-  }
+  MultiplyAddWidest(a, b, out);
 }
 
 Tensor MatrixProduct(const Tensor& a, const Tensor& b) {

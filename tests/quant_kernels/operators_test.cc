@@ -141,6 +141,30 @@ TEST_F(OperatorsTest, SoftmaxHasTheBitsOfTheLibrarysExponential) {
   }
 }
 
+TEST_F(OperatorsTest, BoundsColumnsAndNoticesWhatIsNotFinite) {
+  constexpr int64_t kRows = 7, kColumns = 19;
+  const std::vector<float> values = Random<float>(kRows * kColumns, -1000, 1000, 0.01f);
+  std::vector<float> expected(2 * kColumns);
+  for (size_t i = 0; i < values.size(); ++i) {
+    expected[i % kColumns] = std::min(expected[i % kColumns], values[i]);
+    expected[kColumns + i % kColumns] = std::max(expected[kColumns + i % kColumns], values[i]);
+  }
+  for (const KernelSet* kernels : SupportedKernelSets()) {
+    SCOPED_TRACE(kernels->name);
+    std::vector<float> bounds(2 * kColumns);
+    const auto bound = [&](const std::vector<float>& input) {
+      return kernels->bound_columns(Fenced(input).data(), kRows, kColumns, bounds.data(), &bounds[kColumns]);
+    };
+    EXPECT_TRUE(bound(values));
+    EXPECT_EQ(bounds, expected);
+    for (const float broken : {NAN, INFINITY, -INFINITY}) {
+      std::vector<float> input = values;
+      input.back() = broken;
+      EXPECT_FALSE(bound(input));
+    }
+  }
+}
+
 TEST_F(OperatorsTest, SoftmaxSpreadsNanOverItsRow) {
   for (const KernelSet* kernels : SupportedKernelSets()) {
     Context context(*kernels);
