@@ -39,12 +39,11 @@ bool TakesOneSample(const Node& input) {
   return input.output().shape().rank() == 0 || std::any_of(input.uses().begin(), input.uses().end(), is_spectrogram);
 }
 
-// 0 if the graph takes any number of samples.
+// 0 if the batch of every input is open.
 int64_t FixedBatchSize(const Graph& graph) {
   int64_t size = 0;
   for (const Node* input : graph.inputs()) {
-    if (TakesOneSample(*input)) return 1;
-    size = std::max(size, input->output().shape().dim(0));
+    size = std::max(size, TakesOneSample(*input) ? 1 : input->output().shape().dim(0));
   }
   return size;
 }
@@ -101,7 +100,9 @@ absl::StatusOr<Batch> ReadBatch(const Graph& graph, const Dataset& data, int64_t
   }
   Batch batch;
   batch.padded_samples = fixed_size > 0 ? fixed_size : count;
-  batch.samples = std::min(data.is_uniform() ? batch.padded_samples : 1, data.size() - first);
+  const auto takes_one = [](const Node* input) { return TakesOneSample(*input); };
+  const bool shares_batch = data.is_uniform() && std::none_of(graph.inputs().begin(), graph.inputs().end(), takes_one);
+  batch.samples = std::min(shares_batch ? batch.padded_samples : 1, data.size() - first);
   ASSIGN_OR_RETURN(batch.feeds, data.Read(first, batch.samples));
   for (size_t i = 0; i < batch.feeds.size(); ++i) {
     Tensor& feed = batch.feeds[i];

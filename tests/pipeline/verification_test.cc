@@ -122,5 +122,17 @@ TEST(KeepFloatTest, TakesPatternsAndRefusesOneThatMatchesNothing) {
   EXPECT_THAT(ErrorOf(n.Quantize(y)), HasSubstr("'tail/*' matches no node"));
 }
 
+TEST(Batches, FillAFixedBatchBesideAScalarInput) {
+  Network n({3}, /*batch=*/2);
+  n.model.graph.header().producer = 175;
+  const Value gain = n.Op("gain", "Placeholder", {}, {{"dtype", DType::kFloat}, {"shape", Shape::Scalar()}});
+  n.model.graph.SetInputs({n.x.node, gain.node});
+  const auto data = InMemoryDataset({n.Samples(2), Tensor::Vector<float>({5, 7})});
+  ASSERT_OK_AND_ASSIGN(const Batch batch, ReadBatch(n.model.graph, *data, 0, 2));
+  EXPECT_EQ(batch.samples, 1);
+  EXPECT_EQ(batch.feeds[0].dims(), Dims({2, 3}));
+  EXPECT_TRUE(batch.feeds[1] == Tensor::Scalar(5.0F));
+}
+
 }  // namespace
 }  // namespace quantize

@@ -18,19 +18,11 @@ absl::Status CheckGroups(int64_t channels, const Shape& filter) {
   return absl::OkStatus();
 }
 
-// Axes before the batch count as part of it.
-template <int kRank>
 absl::Status Conv(Call& call) {
-  const Shape x = call.shape(0).has_rank() ? call.shape(0) : Shape::OfRank(kRank);
-  REQUIRE(x.rank() >= kRank, "input 0 has shape %s, but must have rank %d", ToString(x), kRank);
-  const int batch_axes = x.rank() - kRank + 1;
-  const Dims batch = AxesOf(x.dims(), 0, batch_axes);
-  const Shape images = Concatenate({NumElements(batch)}, AxesOf(x.dims(), batch_axes));
-  ASSIGN_OR_RETURN(const Sweep sweep, Sweep::Of(call.node(), images, call.shape(1)));
+  ASSIGN_OR_RETURN(const Sweep sweep, Sweep::Of(call.node(), call.shape(0), call.shape(1)));
   RETURN_IF_ERROR(CheckGroups(sweep.channels, call.shape(1)));
-  return call.Yield(call.dtype(0), Concatenate(batch, WithoutAxis(sweep.OutputShape(call.dim(1, -1)), 0)), [&] {
-    const Tensor in = sweep.ToChannelsLast(call.floats(0).Reshaped(images.dims()));
-    return sweep.FromChannelsLast(Convolve<float>(sweep, in, call.floats(1)));
+  return call.Yield(call.dtype(0), sweep.OutputShape(call.dim(1, -1)), [&] {
+    return sweep.FromChannelsLast(Convolve<float>(sweep, sweep.ToChannelsLast(call.floats(0)), call.floats(1)));
   });
 }
 
@@ -141,8 +133,8 @@ absl::Status TransposedConv(Call& call) {
 OpTable ConvolutionOps() {
   using enum QuantRole;
   return {
-      {"Conv2D", "real real:4", Conv<4>, kLayer},
-      {"Conv3D", "real real:5", Conv<5>},
+      {"Conv2D", "real:4 real:4", Conv, kLayer},
+      {"Conv3D", "real:5 real:5", Conv},
       {"DepthwiseConv2dNative", "real:4 real:4", DepthwiseConv, kLayer},
       {"Conv2DBackpropInput", "index:1 real:4 real:4", TransposedConv<false>},
       {"Conv3DBackpropInputV2", "index:1 real:5 real:5", TransposedConv<false>},

@@ -59,6 +59,15 @@ TEST(InferTypes, RefusesAMismatchUnlessItLiesInABranch) {
   EXPECT_EQ(ErrorOf(InferTypes(plain)), "node 'always' (MatMul): the matrices [2,3] and [2,3] cannot be multiplied");
 }
 
+TEST(InferTypes, RefusesAConvolutionWithSeveralBatchAxes) {
+  Graph graph = Sketch()
+                    .Input("x", kFloat, {2, 2, 3, 3, 1})
+                    .Input("w", kFloat, {1, 1, 1, 1})
+                    .Op("conv", "Conv2D", {"x", "w"}, {{"padding", std::string("SAME")}})
+                    .Build();
+  EXPECT_THAT(ErrorOf(InferTypes(graph)), HasSubstr("must have rank 4"));
+}
+
 TEST(InferTypes, TrustsRecordedShapesOnlyForUnknownOps) {
   const Attrs recorded = {{"T", kFloat}, {"_output_shapes", std::vector<Shape>{{32, 3}}}};
   Graph graph = Sketch()
