@@ -27,6 +27,9 @@ absl::Status TransformGraphCommand(const Arguments& arguments) {
       At(arguments.in, TransformGraph(model.graph, {names.inputs, names.outputs, *arguments.transforms}, report)));
   ASSIGN_OR_RETURN(const std::string bytes,
                    SerializeGraph(graph, arguments.output_as_text ? Encoding::kText : Encoding::kBinary));
+  if (!arguments.verbose && !report.declined.empty()) {
+    report.notes.push_back(absl::StrCat("Left ", report.declined.size(), " of the nodes alone; --verbose says why."));
+  }
   if (!arguments.quiet) PrintNotes(report.notes);
   if (arguments.verbose) PrintDeclined(report.declined);
   return WriteFile(WithHomeFolder(arguments.out), bytes);

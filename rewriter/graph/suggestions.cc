@@ -42,6 +42,8 @@ std::vector<std::string> NearestNames(absl::string_view name, const std::vector<
   const int letters = static_cast<int>(pattern.size() - std::count(pattern.begin(), pattern.end(), '*'));
   std::set<std::tuple<int, size_t, absl::string_view>> ranked;
   for (const std::string& candidate : candidates) {
+    // One or two letters occur in nearly every long name.
+    if (letters < 3 && candidate.size() > 2 * pattern.size() + 1) continue;
     const int edits = EditsToOccurIn(pattern, absl::AsciiStrToLower(candidate));
     if (letters > 0 && edits <= std::min(kMostEdits, letters / 3)) ranked.emplace(edits, candidate.size(), candidate);
   }

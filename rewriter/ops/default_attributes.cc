@@ -162,9 +162,9 @@ std::vector<DefaultRow> OriginalDefaults() {
       {"swap_memory", false, "StackPushV2"},
       {"T", DType::kBool, "Where"},
       {"T", DType::kComplex64, "Angle ComplexAbs Imag Real"},
-      {"T", DType::kFloat, "ImageSummary"},
       {"T", DType::kFloat,
-       "Complex HistogramSummary LRN LRNGrad LeakyRelu LeakyReluGrad MaxPool MaxPoolGrad MaxPoolV2 NonMaxSuppressionV2 "
+       "Complex HistogramSummary ImageSummary LRN LRNGrad LeakyRelu LeakyReluGrad MaxPool MaxPoolGrad MaxPoolV2 "
+       "NonMaxSuppressionV2 "
        "NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5"},
       {"T", DType::kInt32,
        "BroadcastArgs BroadcastGradientArgs InTopK InTopKV2 InvertPermutation StatelessRandomNormal "

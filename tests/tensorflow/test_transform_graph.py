@@ -68,9 +68,9 @@ def looped(x):
     return tf.cond(tf.reduce_sum(y) > -1e9, lambda: conv(y, 4) * weights(4), lambda: tf.zeros([2, 12, 12, 4]))
 
 
-def build(model):
+def build(model, batch=None):
     with tf.Graph().as_default() as graph:
-        tf.identity(model(tf.placeholder(tf.float32, [None, 12, 12, 3], name="x")), name="y")
+        tf.identity(model(tf.placeholder(tf.float32, [batch, 12, 12, 3], name="x")), name="y")
     result = graph.as_graph_def()
     for node in result.node:
         if node.name == "global_norm":
@@ -218,20 +218,23 @@ REWRITES = [
 
 @pytest.mark.parametrize("transforms,model,op", REWRITES)
 def test_rewrites_as_much_and_computes_the_same(tools, transforms, model, op):
-    graph = build(model)
+    batch = 1 if transforms.startswith("fuse") else None
+    graph, feeds = build(model, batch), {"x:0": IMAGES[:batch]}
     ours, expected = tools.both(graph, transforms)
     assert ops(ours)[op] == ops(expected)[op] < ops(graph)[op]
     assert ops(ours)["Exp"] == ops(expected)["Exp"]
     assert len(ours.node) <= len(expected.node)
     assert all(set(node.attr["dilations"].list.i) <= {1} for node in ours.node if "dilations" in node.attr)
-    np.testing.assert_allclose(compute(ours), compute(graph), atol=1e-5, rtol=1e-5)
+    np.testing.assert_allclose(compute(ours, feeds), compute(graph, feeds), atol=1e-5, rtol=1e-5)
 
 
-def test_fuse_convolutions_is_all_three_fusions(tools):
-    graph = build(lambda x: conv(mirrored(conv(resized(conv(mirrored(resized(x)), 4)), 4)), 4))
+@pytest.mark.parametrize("batch,fused", [(1, (2, 1)), (None, (0, 0))])
+def test_fuse_convolutions_is_all_three_fusions_where_they_are_right(tools, batch, fused):
+    graph = build(lambda x: conv(mirrored(conv(resized(conv(mirrored(resized(x)), 4)), 4)), 4), batch)
     ours = tools.ours(graph, "fuse_convolutions")
-    assert (ops(ours)["FusedResizeAndPadConv2D"], ops(ours)["FusedPadConv2D"]) == (2, 1)
-    np.testing.assert_allclose(compute(ours), compute(graph), atol=1e-4)
+    assert (ops(ours)["FusedResizeAndPadConv2D"], ops(ours)["FusedPadConv2D"]) == fused
+    feeds = {"x:0": IMAGES[:batch]}
+    np.testing.assert_allclose(compute(ours, feeds), compute(graph, feeds), atol=1e-4)
 
 
 def test_an_inner_input_can_still_be_fed(tools):

@@ -99,16 +99,22 @@ Outcome FuseIntoConv(const Node& conv, Patch& patch, bool resizes, bool pads) {
   if (resizes && (resize->attr<bool>("half_pixel_centers") || x.dtype() != conv.output().dtype())) {
     return Outcome::Decline("the fused op has no half-pixel centres, and converts no type");
   }
+  if (x.shape().dim(0) != 1) {
+    return Outcome::Decline(
+        "the batch size is not fixed at 1, and TensorFlow's fused op gets all but the first image wrong");
+  }
   if (pads && pad->input(1).dtype() != DType::kInt32) return Outcome::Decline("the fused op takes int32 paddings");
   Attrs attrs = {{"mode", pads ? pad->attr<std::string>("mode") : "REFLECT"},
                  {"padding", conv.attr<std::string>("padding")},
-                 {"strides", conv.attr<Ints>("strides")}};
+                 {"strides", conv.attr<Ints>("strides")},
+                 {"_output_shapes", std::vector{conv.output().shape()}}};
   std::vector<Value> inputs = {x, pads ? pad->input(1) : simplify::AddPaddings(patch, Ints(8, 0)), conv.input(1)};
   if (resizes) {
     inputs.insert(inputs.begin() + 1, resize->input(1));
     attrs["resize_align_corners"] = resize->attr<bool>("align_corners");
   }
-  const Value fused = patch.Typed(x.dtype(), resizes ? "FusedResizeAndPadConv2D" : "FusedPadConv2D", inputs, attrs);
+  const Value fused =
+      patch.Typed(conv.output().dtype(), resizes ? "FusedResizeAndPadConv2D" : "FusedPadConv2D", inputs, attrs);
   return simplify::ReplaceWith(patch, conv, fused);
 }
 
@@ -154,10 +160,8 @@ absl::Status FoldConstants(Job& job) {
   for (const Node* node : job.graph.nodes()) {
     if (clear_output_shapes) job.graph.EraseAttr(*node, "_output_shapes");
   }
-  for (const std::string& name : job.call.All("exclude_node")) {
-    const absl::Status found = At(job.call.name, job.graph.FindValue(name).status());
-    if (!found.ok()) job.report.notes.emplace_back(found.message());
-  }
+  for (const std::string& name : job.call.All("exclude_node"))
+    NoteIfUnknown(job.graph, job.call.name, name, job.report);
   RETURN_IF_ERROR(InferTypes(job.graph));
   std::vector<const Node*> held = job.Named(job.call.All("exclude_node"));
   const std::vector<std::string> excluded_ops = job.call.All("exclude_op");

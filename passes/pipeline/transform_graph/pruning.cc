@@ -112,11 +112,7 @@ absl::Status RemoveNodes(Job& job) {
 }
 
 absl::Status StripUnusedNodes(Job& job) {
-  for (const std::string& name : job.call.All("name")) {
-    if (const absl::Status found = job.graph.FindValue(name).status(); !found.ok()) {
-      job.report.notes.push_back(absl::StrCat(job.call.name, ": ", found.message()));
-    }
-  }
+  for (const std::string& name : job.call.All("name")) NoteIfUnknown(job.graph, job.call.name, name, job.report);
   inference::InferTypesWherePossible(job.graph);
   const std::vector<const Node*> inputs = job.Named(job.options.inputs);
   for (const Node* input : inputs) {

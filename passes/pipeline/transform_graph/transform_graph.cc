@@ -95,14 +95,6 @@ void NoteUnknownArguments(const TransformCall& call, const Definition& definitio
   }
 }
 
-void NoteUnknownNames(const Graph& graph, absl::string_view flag, const std::vector<std::string>& names,
-                      Report& report) {
-  for (const std::string& name : names) {
-    const absl::Status found = At(flag, graph.FindValue(name).status());
-    if (!found.ok()) report.notes.emplace_back(found.message());
-  }
-}
-
 // quantize_nodes rounds weights itself. Coming second, quantize_weights takes what is still float, and nothing is
 // rounded twice.
 void RoundWeightsOnce(std::vector<TransformCall>& calls) {
@@ -141,6 +133,11 @@ absl::Status ApplyCall(Job job) {
 
 }  // namespace
 
+void NoteIfUnknown(const Graph& graph, absl::string_view place, const std::string& name, Report& report) {
+  const absl::Status found = At(place, graph.FindValue(name).status());
+  if (!found.ok()) report.notes.emplace_back(found.message());
+}
+
 std::vector<const Node*> Job::Named(const std::vector<std::string>& names) const {
   std::vector<const Node*> nodes;
   for (const std::string& name : names) {
@@ -165,8 +162,11 @@ absl::StatusOr<Graph> TransformGraph(const Graph& graph, const TransformGraphOpt
   tg::RoundWeightsOnce(calls);
   Graph result = graph.Clone();
   for (const tg::TransformCall& call : calls) RETURN_IF_ERROR(tg::ApplyCall({result, call, options, report}));
-  tg::NoteUnknownNames(graph, "--inputs", options.inputs, report);
-  tg::NoteUnknownNames(graph, "--outputs", options.outputs, report);
+  for (const auto& [flag, names] : {std::pair("--inputs", options.inputs), std::pair("--outputs", options.outputs)}) {
+    for (const std::string& name : names) {
+      if (result.Find(SplitValueName(name).first) == nullptr) tg::NoteIfUnknown(graph, flag, name, report);
+    }
+  }
   return result;
 }
 

@@ -23,6 +23,8 @@ struct Job {
   Report& report;
 };
 
+void NoteIfUnknown(const Graph& graph, absl::string_view place, const std::string& name, Report& report);
+
 // Fails unless there are outputs and all exist. Removes what they do not depend on, but for the inputs.
 absl::Status PruneToOutputs(Job& job);
 

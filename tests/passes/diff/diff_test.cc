@@ -245,6 +245,7 @@ TEST(SuggestionTest, FindsWhatWasMeant) {
                                                        {"softmax_1", "'softmax'?"},
                                                        {"conv1*", "'net/conv1/Conv2D'?"},
                                                        {"", "none"},
+                                                       {"x", "none"},
                                                        {"unrelated", "none"}};
   for (const auto& [name, expected] : cases) EXPECT_THAT(DidYouMean(name, names, "none"), EndsWith(expected)) << name;
 }
