@@ -21,6 +21,7 @@ struct Arguments {
   Preprocessing preprocessing;
   DiffOptions diff;
 
+  std::string config;
   std::string calibration;
   // --validation or --data.
   std::string data;

@@ -24,7 +24,8 @@ Paths ModelFiles(const fs::path& model, const fs::path& checkpoint) {
 
 Paths InputFiles(const Arguments& arguments) {
   Paths files = ModelFiles(arguments.in, arguments.options.inference.checkpoint);
-  for (const fs::path data : {arguments.calibration, arguments.data, arguments.labels, arguments.ranges}) {
+  for (const fs::path data :
+       {arguments.calibration, arguments.data, arguments.labels, arguments.ranges, arguments.config}) {
     const Paths parts = FilesOfDataset(data).value_or(Paths());
     files.insert(files.end(), parts.begin(), parts.end());
   }

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "cli/config_file.h"
 #include "cli/manual.h"
 #include "rewriter/formats/files.h"
 #include "rewriter/graph/suggestions.h"
@@ -41,37 +42,35 @@ const CLI::Option* FlagFor(const CLI::App& app, const std::string& key) {
 }
 
 // A key must be a flag of its section's command; above the sections, of any command.
-absl::Status CheckKey(const CLI::App& app, const CLI::ConfigItem& item) {
+absl::Status CheckKey(const CLI::App& app, const ConfigEntry& item) {
   std::vector<std::string> sections;
   std::vector<std::string> keys;
   for (const CLI::App* command : AllCommands(app)) {
     sections.push_back(SectionOf(*command));
-    if (!item.parents.empty() && item.parents != std::vector{sections.back()}) continue;
-    if (FlagFor(*command, item.name) != nullptr) return absl::OkStatus();
+    if (!item.section.empty() && item.section != sections.back()) continue;
+    if (FlagFor(*command, item.key) != nullptr) return absl::OkStatus();
     for (const std::string& flag : FlagNames(*command)) keys.push_back(flag.substr(2));
   }
   if (keys.empty()) {
-    return InvalidArgument("'%s' is in no command's section; %s", item.fullname(),
-                           DidYouMean(item.parents[0], sections, "the sections are [convert], [qat], [run] and so on"));
+    return InvalidArgument("'%s' is in no command's section; %s", item.full_key(),
+                           DidYouMean(item.section, sections, "the sections are [convert], [qat], [run] and so on"));
   }
-  std::erase(keys, item.name);
-  return InvalidArgument("unknown key '%s'; %s", item.fullname(),
-                         DidYouMean(item.name, keys, "the keys are the flags that --help lists"));
+  std::erase(keys, item.key);
+  return InvalidArgument("unknown key '%s'; %s", item.full_key(),
+                         DidYouMean(item.key, keys, "the keys are the flags that --help lists"));
 }
 
 // Fills the flags that are still without a value: from the command's section, and then from above the sections.
 absl::Status ApplyConfig(CLI::App& app, const std::string& text) {
-  std::istringstream stream(text);
-  std::vector<CLI::ConfigItem> items = CLI::ConfigTOML().from_config(stream);
-  std::erase_if(items, [](const CLI::ConfigItem& item) { return item.name == "++" || item.name == "--"; });
-  for (const CLI::ConfigItem& item : items) RETURN_IF_ERROR(CheckKey(app, item));
-  for (const auto& section : {std::vector{SectionOf(app)}, std::vector<std::string>()}) {
-    std::vector<std::pair<CLI::Option*, const CLI::ConfigItem*>> open;
-    for (const CLI::ConfigItem& item : items) {
-      const CLI::Option* flag = item.parents == section ? FlagFor(app, item.name) : nullptr;
+  ASSIGN_OR_RETURN(const std::vector<ConfigEntry> items, ParseConfig(text));
+  for (const ConfigEntry& item : items) RETURN_IF_ERROR(CheckKey(app, item));
+  for (const std::string& section : {SectionOf(app), std::string()}) {
+    std::vector<std::pair<CLI::Option*, const ConfigEntry*>> open;
+    for (const ConfigEntry& item : items) {
+      const CLI::Option* flag = item.section == section ? FlagFor(app, item.key) : nullptr;
       if (flag != nullptr && flag->empty()) open.emplace_back(app.get_option(flag->get_name()), &item);
     }
-    for (const auto& [flag, item] : open) flag->add_result(item->inputs);
+    for (const auto& [flag, item] : open) flag->add_result(item->words);
   }
   return absl::OkStatus();
 }
@@ -132,8 +131,9 @@ void AddCommonFlags(CLI::App& app, Arguments& arguments) {
   app.footer(ExamplesOf(app.get_parent() != nullptr ? app.get_name() : ""));
   app.option_defaults()->group("Options");
   // CLI11 converts flags in the order of their definition, so the others find the values that this one adds.
-  const auto read = [&app](const std::string& path) {
-    const absl::StatusOr<std::string> text = ReadFile(path);
+  const auto read = [&app, &arguments](const std::string& path) {
+    arguments.config = path;
+    const absl::StatusOr<std::string> text = ReadFile(path, limits::kSideFileBytes);
     const absl::Status status = text.ok() ? At(path, ApplyConfig(app, *text)) : text.status();
     if (!status.ok()) throw CLI::ConfigError(std::string(status.message()));
   };

@@ -178,6 +178,11 @@ class FunctionBody::Resolver {
 
 absl::StatusOr<FunctionBody> FunctionBody::Resolve(const Function& function, const Graph& library) {
   const std::string place = absl::StrCat("function '", function.name, "'");
+  for (const Function::Argument& argument : function.arguments) {
+    if (argument.dtype != DType::kUnknown) continue;
+    return Unsupported("%s leaves the type of '%s' to its caller; export it with fixed types, as tf.function does",
+                       place, argument.name);
+  }
   Resolver resolver(function, library);
   FunctionBody body;
   body.function_ = &function;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <queue>
 
 #include "passes/samples/workload.h"
 
@@ -12,6 +13,8 @@ constexpr double kGuardDb = 20;
 constexpr double kFloatShare = 0.25;
 // A smaller gain is not worth a float layer, unless it reaches the goal.
 constexpr double kWorthwhileDb = 0.5;
+// A trial builds and runs the whole graph, so one for every layer takes time in the square of their number.
+constexpr int64_t kMostHarmTrials = 512;
 
 double GoalDb(const QuantizeOptions& options) { return std::max(kGuardDb, options.min_sqnr_db); }
 
@@ -24,6 +27,30 @@ std::vector<LayerHarm> WithinBudget(const std::vector<LayerHarm>& harm, const Gr
     chosen.push_back(layer);
   }
   return chosen;
+}
+
+// Halves the most harmful run of layers over and over, and returns the layers that came to be measured alone.
+absl::StatusOr<std::vector<LayerHarm>> BisectForHarm(std::span<LayerHarm> all,
+                                                     absl::FunctionRef<absl::Status(std::span<LayerHarm>)> measure) {
+  using Run = std::span<LayerHarm>;
+  const auto is_milder = [](Run a, Run b) {
+    return std::pair(a[0].alone_db, a.data()) > std::pair(b[0].alone_db, b.data());
+  };
+  std::priority_queue<Run, std::vector<Run>, decltype(is_milder)> runs(is_milder, {all});
+  std::vector<LayerHarm> singled_out;
+  for (int64_t trials = 0; trials < kMostHarmTrials && !runs.empty(); trials += 2) {
+    const Run run = runs.top();
+    runs.pop();
+    for (const Run half : {run.first(run.size() / 2), run.subspan(run.size() / 2)}) {
+      RETURN_IF_ERROR(measure(half));
+      if (half.size() > 1) {
+        runs.push(half);
+      } else {
+        singled_out.push_back(half[0]);
+      }
+    }
+  }
+  return singled_out;
 }
 
 PlacementOptions KeepingFloat(std::span<const LayerHarm> layers, PlacementOptions options) {
@@ -52,13 +79,22 @@ absl::StatusOr<std::vector<LayerHarm>> MeasureHarm(const Fit& fit, const Verifie
   }
   const PlacementOptions all_float = KeepingFloat(harm, options.fit.placement);
   const int64_t samples = VerificationSampleCount(fit.graph);
-  for (size_t i = 0; i < harm.size(); ++i) {
+  int64_t trials = 0;
+  const auto measure =
+      [&, total = std::min(std::ssize(harm), kMostHarmTrials)](std::span<LayerHarm> layers) -> absl::Status {
     PlacementOptions alone = all_float;
-    alone.keep_float.erase(harm[i].name);
+    for (const LayerHarm& layer : layers) alone.keep_float.erase(layer.name);
     ASSIGN_OR_RETURN(const Graph graph, BuildGraph(fit, alone, Target::kEightbit));
     ASSIGN_OR_RETURN(const Verification verification, verifier.Check(graph, samples));
-    harm[i].alone_db = verification.WorstDb();
-    options.fit.run.Report("finding harmful layers", static_cast<int64_t>(i + 1), static_cast<int64_t>(harm.size()));
+    // Each is charged an equal share of the noise.
+    for (LayerHarm& layer : layers) layer.alone_db = verification.WorstDb() + 10 * std::log10(layers.size());
+    options.fit.run.Report("finding harmful layers", ++trials, total);
+    return absl::OkStatus();
+  };
+  if (std::ssize(harm) <= kMostHarmTrials) {
+    for (LayerHarm& layer : harm) RETURN_IF_ERROR(measure({&layer, 1}));
+  } else {
+    ASSIGN_OR_RETURN(harm, BisectForHarm(harm, measure));
   }
   std::stable_sort(harm.begin(), harm.end(),
                    [](const LayerHarm& a, const LayerHarm& b) { return a.alone_db < b.alone_db; });

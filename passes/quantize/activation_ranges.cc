@@ -35,7 +35,7 @@ std::optional<ActivationRange> RangeFromJson(const Json& entry) {
 
 absl::StatusOr<ActivationRanges> FromJson(const Json& file) {
   if (file.at("version") != kFormatVersion)
-    return InvalidArgument("this release reads only version %d", kFormatVersion);
+    return InvalidArgument("its version is not the number %d, the only one that this release reads", kFormatVersion);
   ActivationRanges ranges;
   for (const auto& [name, entry] : file.at("ranges").get_ref<const Json::object_t&>()) {
     std::optional<ActivationRange> range = RangeFromJson(entry);

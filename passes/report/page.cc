@@ -2,10 +2,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "passes/report.h"
 #include "passes/report/make_report.h"
 #include "rewriter/formats/files.h"
+#include "rewriter/formats/mistaken_files.h"
 
 namespace quantize {
 namespace {
@@ -30,7 +30,7 @@ absl::Status CheckSchema(absl::string_view json) {
 }  // namespace
 
 absl::StatusOr<std::string> ReportPage(absl::string_view json) {
-  absl::ConsumePrefix(&json, "\xEF\xBB\xBF");
+  json = WithoutByteOrderMark(json);
   RETURN_IF_ERROR(CheckSchema(json));
   // JSON has '<' only in strings. Without it, no name can end the script element or open a comment in it.
   return absl::StrReplaceAll(kPage, {{"REPORT_JSON", absl::StrReplaceAll(json, {{"<", "\\u003c"}})}});

@@ -37,18 +37,18 @@ std::optional<std::vector<int64_t>> ClassNumbersIn(absl::string_view line) {
   return numbers;
 }
 
-// One column or one row. The first line may be a heading; a label lost that way shows in their count.
+// One column or one row. Lines above the first number are a heading; a label lost that way shows in their count.
 absl::StatusOr<std::vector<int64_t>> LabelsOfText(absl::string_view bytes) {
   RETURN_IF_ERROR(RefuseMistakenFile(bytes));
   const std::string text = absl::StrReplaceAll(WithoutByteOrderMark(bytes), {{"\r\n", "\n"}, {"\r", "\n"}});
   std::vector<int64_t> labels;
   int line_number = 0;
   int rows = 0;
-  bool has_heading = false;
+
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
     ++line_number;
     const std::optional<std::vector<int64_t>> numbers = ClassNumbersIn(line);
-    if (!numbers && (rows > 0 || std::exchange(has_heading, true))) {
+    if (!numbers && rows > 0) {
       return InvalidArgument("line %d: this is not a class number; give one per line, or a .npy file", line_number);
     }
     if (!numbers || numbers->empty()) continue;
@@ -57,7 +57,7 @@ absl::StatusOr<std::vector<int64_t>> LabelsOfText(absl::string_view bytes) {
       return InvalidArgument("line %d: the lines hold several numbers; keep only the column of classes", line_number);
     }
   }
-  if (labels.empty()) return InvalidArgument("it holds no labels; give one class number per line");
+  if (labels.empty()) return InvalidArgument("no line holds only a class number; give one per line, or a .npy file");
   return labels;
 }
 

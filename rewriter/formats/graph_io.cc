@@ -1,5 +1,6 @@
 #include "rewriter/formats/graph_io.h"
 
+#include <google/protobuf/empty.pb.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
@@ -55,6 +56,14 @@ class TextDiagnostics : public google::protobuf::io::ErrorCollector {
   absl::Status error_;
 };
 
+// Text spells out what an Any holds, such as the record of an asset. Its fields are skipped like other unknown ones.
+struct SkipAnyContent : TextFormat::Finder {
+  const google::protobuf::Descriptor* FindAnyType(const Message& /*message*/, const std::string& /*prefix*/,
+                                                  const std::string& /*name*/) const override {
+    return google::protobuf::Empty::descriptor();
+  }
+};
+
 absl::Status ParseMessage(const Outline& outline, Message& message, std::vector<std::string>& notes) {
   google::protobuf::io::ArrayInputStream stream(outline.body.data(), static_cast<int>(outline.body.size()));
   if (outline.encoding == Encoding::kBinary) {
@@ -70,6 +79,8 @@ absl::Status ParseMessage(const Outline& outline, Message& message, std::vector<
   TextFormat::Parser parser;
   parser.RecordErrorsTo(&diagnostics);
   parser.AllowUnknownField(true);
+  const SkipAnyContent finder;
+  parser.SetFinder(&finder);
   parser.SetRecursionLimit(limits::kMessageNesting);
   parser.Parse(&stream, &message);
   return diagnostics.error();

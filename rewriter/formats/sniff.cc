@@ -9,6 +9,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "rewriter/formats/checkpoint/table.h"
 #include "rewriter/formats/mistaken_files.h"
 #include "rewriter/formats/schema/meta_graph.pb.h"
 
@@ -76,20 +78,30 @@ Outline SniffText(absl::string_view text) {
   return {Encoding::kText, Container::kGraphDef, text};
 }
 
+bool IsNode(absl::string_view bytes) {
+  schema::NodeDef node;
+  return node.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && !node.op().empty() &&
+         absl::ascii_isgraph(node.op().front());
+}
+
 // Field 1 is a SavedModel's version, a GraphDef's node or a MetaGraphDef's MetaInfoDef.
 Container ContainerOfBinary(absl::string_view bytes, absl::string_view first_field, int messages_in_field_one) {
   if (bytes.front() == '\x08') return Container::kSavedModel;
   if (messages_in_field_one > 1) return Container::kGraphDef;
-  schema::NodeDef node;
-  const bool is_node = node.ParseFromArray(first_field.data(), static_cast<int>(first_field.size())) &&
-                       !node.op().empty() && absl::ascii_isgraph(node.op().front());
-  return is_node ? Container::kGraphDef : Container::kMetaGraphDef;
+  return IsNode(first_field) ? Container::kGraphDef : Container::kMetaGraphDef;
+}
+
+// Tells a SavedModel that states no version from a MetaGraphDef without a MetaInfoDef, whose field 2 is a GraphDef.
+bool IsMetaGraph(absl::string_view bytes) {
+  uint64_t length = 0;
+  return absl::ConsumePrefix(&bytes, "\n") && ConsumeVarint(bytes, length) && !IsNode(bytes.substr(0, length));
 }
 
 absl::StatusOr<Outline> SniffBinary(absl::string_view bytes) {
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
   absl::string_view first_field;
+  absl::string_view second_field;
   int messages_in_field_one = 0;
   bool has_onnx_graph = false;
   while (const uint32_t tag = stream.ReadTag()) {
@@ -109,10 +121,13 @@ absl::StatusOr<Outline> SniffBinary(absl::string_view bytes) {
     if (WireFormatLite::GetTagFieldNumber(tag) == 1 && ++messages_in_field_one == 1) {
       first_field = bytes.substr(start, length);
     }
+    if (WireFormatLite::GetTagFieldNumber(tag) == 2) second_field = bytes.substr(start, length);
     has_onnx_graph |= WireFormatLite::GetTagFieldNumber(tag) == 7;
   }
   // An ONNX model starts with a version as a SavedModel does, which has no field 7.
   if (has_onnx_graph && bytes.front() == '\x08') return Outline{Encoding::kBinary, Container::kOnnx, bytes};
+  if (messages_in_field_one == 0 && IsMetaGraph(second_field))
+    return Outline{Encoding::kBinary, Container::kSavedModel, bytes};
   return Outline{Encoding::kBinary, ContainerOfBinary(bytes, first_field, messages_in_field_one), bytes};
 }
 

@@ -8,15 +8,17 @@
 namespace quantize {
 namespace {
 
-// A short list is continued with its last element, and an empty one means zeros. An element has `parts` numbers.
+// As in TensorFlow, a short list is continued with its last element, a long one is cut, and an empty one means zeros.
+// An element has `parts` numbers.
 template <class T, class List>
 absl::Status Fill(const List& list, Tensor& tensor, int parts = 1) {
   const int64_t count = tensor.size() * parts;
-  if (list.size() > count || list.size() % parts != 0) {
+  if (list.size() % parts != 0) {
     return InvalidArgument("a tensor of shape %s lists %d values", ToString(tensor.dims()), list.size());
   }
   T* out = tensor.mutable_data<T>();
-  std::transform(list.begin(), list.end(), out, [](const auto& value) { return static_cast<T>(value); });
+  std::transform(list.begin(), list.begin() + std::min<int64_t>(list.size(), count), out,
+                 [](const auto& value) { return static_cast<T>(value); });
   if (list.empty()) return absl::OkStatus();
   // The tensor starts out as zeros, and pages that are never written take no memory.
   const absl::string_view given = tensor.bytes().substr(0, list.size() * sizeof(T));

@@ -99,6 +99,21 @@ TEST_F(CheckpointTest, IsNamedByAnyOfItsFiles) {
   EXPECT_THAT(Find("graph.pbtxt", "run/m-8"), testing::AllOf(HasSubstr("no checkpoint"), HasSubstr("m-9.index")));
 }
 
+// Records in protobuf's wire format, which no writer of TensorFlow's produces.
+TEST_F(CheckpointTest, RefusesWhatTensorFlowsReadersRefuse) {
+  using std::string_literals::operator""s;
+  const auto error_of = [&](const std::string& name, const Table& table) {
+    Put(name, SerializeTable(table));
+    return ErrorOf(ReadAll(folder_ / fs::path(name).stem()));
+  };
+  const std::string three_floats = "\x0a\x0d\x0a\x0b\x0a\x01w\x12\x04\x12\x02\x08\x03\x18\x01";
+  const std::string one_value = "\x12\x0e\x0a\x01w\x12\x02\x0a\0\x1a\x05\x2d\0\0\0\0"s;
+  EXPECT_THAT(error_of("short", {{"", three_floats}, {"w", one_value}}), HasSubstr("[3] has 1 values"));
+  EXPECT_THAT(error_of("min_consumer", {{"", "\x0a\x04\x12\x02\x10\x02"}}), HasSubstr("newer"));
+  EXPECT_THAT(error_of("bad_consumers.index", {{"", "\x1a\x02\x18\x01"}}), HasSubstr("newer"));
+  EXPECT_THAT(error_of("long.index", {{"", ""}, {std::string(4097, 'w'), ""}}), HasSubstr("limit of 4096"));
+}
+
 using FilesTest = FolderTest;
 
 TEST_F(FilesTest, AFolderIsReplacedWholeOrNotAtAll) {

@@ -162,7 +162,7 @@ TEST_F(ModelTest, NamesTheFileAndTheCauseOfBadInput) {
       {deep, "too deep"},
       {ConstNode("dtype: DT_FLOAT tensor_shape { dim { size: 99999999999 } }"), "limit"},
       {ConstNode("dtype: DT_FLOAT tensor_content: 'abc'"), "node 'c': a float tensor of shape [] needs 4 bytes"},
-      {ConstNode("dtype: DT_FLOAT float_val: [1, 2]"), "lists 2 values"}};
+      {ConstNode("dtype: DT_COMPLEX64 scomplex_val: [1, 2, 3]"), "lists 3 values"}};
   for (const auto& [bytes, cause] : cases) {
     EXPECT_THAT(ErrorOf(ReadModel(Put("model.pb", bytes))), testing::AllOf(HasSubstr("model.pb: "), HasSubstr(cause)));
   }

@@ -95,7 +95,7 @@ def test_permissions_and_other_files_are_kept(space):
 
 
 INPUTS = ["graph.pbtxt", "checkpoint", "model.ckpt.index", "model.ckpt.data-00000-of-00001"]
-INPUTS += ["samples.npy", "data/more/a.npy", "labels.npy", "ranges.json"]
+INPUTS += ["samples.npy", "data/more/a.npy", "labels.npy", "ranges.json", "config"]
 
 
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])
@@ -104,11 +104,12 @@ def test_an_input_is_no_output(space, name, link):
     (space / "data/more").mkdir(parents=True)
     (space / "data/more/a.npy").write_bytes((space / "samples.npy").read_bytes())
     (space / "ranges.json").write_text('{"version": 1, "ranges": {}}')
+    (space / "config").write_text('effort = "fast"')
     if link:
         link(space / name, space / "alias")
     path = "alias" if link else f"qat/../{name}"
     inputs = ("--in", ".", "--calibration", "data", "--validation", "samples.npy", "--labels", "labels.npy")
-    inputs += ("--ranges", "ranges.json")
+    inputs += ("--ranges", "ranges.json", "--config", "config")
     assert "also an input" in space.refusal(*inputs, "--out", path)
     assert "also an input" in space.refusal(*inputs, "--out", "out.pb", "--save-ranges", path)
 
@@ -129,3 +130,9 @@ def test_an_output_of_the_wrong_kind_is_refused(space):
     assert "is a folder" in space.refusal("--in", "graph.pbtxt", "--out", "qat")
     assert "is a file" in space.refusal("qat", "--in", "graph.pbtxt", "--out", "out.pb")
     assert "does not exist" in space.refusal("--in", "graph.pbtxt", "--out", "absent/out.pb")
+
+
+def test_a_report_needs_a_path_of_its_own(space):
+    (space / "ranges.json").write_text('{"version": 1, "ranges": {}}')
+    assert "give each its own" in space.refusal(*COMMANDS["convert"], "--report", "./out.json")
+    assert "also an input" in space.refusal(*COMMANDS["convert"], "--ranges", "ranges.json", "--report", "ranges.json")

@@ -293,7 +293,7 @@ def test_picture_that_cannot_be_read(space, kind, kept):
 VERIFY = ("verify", "--in", "graph.pbtxt", "--against", "graph.pbtxt", "--data", "samples.npy", "--labels")
 LABELS = {
     **TITLED,
-    "header": lambda text: b"label\n" + text,
+    "header": lambda text: b"sep=;\nValidation set\nlabel\n" + text,
     "floats": lambda text: text.replace(b"\n", b".000e+00\n"),
     "quoted": lambda text: b"".join(b'"%s",,\r\n' % label for label in text.split()),
     "one line": lambda text: b" ".join(text.split()),
@@ -360,3 +360,38 @@ def test_what_is_no_ranges_file(space, variant):
     space.run(*CONVERT, "--calibration", "samples.npy", "--save-ranges", "ranges")
     change(space / "ranges", NO_RANGES[variant][0])
     assert NO_RANGES[variant][1] in space.refusal(*CONVERT, "--ranges", "ranges")
+
+
+CONFIG = b'in = "graph.pbtxt"\ninputs = ["images"]\n[run]\ndata = "a #1, b.npy"\nreference = true\n'
+CONFIGS = {
+    **{name: variant for name, variant in TEXT.items() if name != "cr"},
+    "comments": lambda text: "# größe\n".encode() + text.replace(b"\n", b" # why\n"),
+    "single quotes": lambda text: text.replace(b'"', b"'"),
+    "list over lines": lambda text: text.replace(b'["images"]', b'[\n  "images",\n]'),
+}
+
+
+@pytest.mark.parametrize("variant", CONFIGS)
+def test_config(space, variant):
+    (space / "samples.npy").rename(space / "a #1, b.npy")
+    (space / "config").write_bytes(CONFIGS[variant](CONFIG))
+    space.run("run", "--config", "config", "--out", "out.npz")
+    np.testing.assert_allclose(
+        np.load(space / "out.npz")["probabilities"], np.load(space / "probabilities.npy"), atol=1e-5
+    )
+
+
+NO_CONFIGS = {
+    **{name: variant for name, variant in BROKEN.items() if name != "empty"},
+    **UTF16,
+    "no quotes": (lambda text: text.replace(b'"graph.pbtxt"', b"graph.pbtxt"), "line 1"),
+    "windows path": (lambda text: text.replace(b"a #1", rb"C:\Users\a"), "backslashes"),
+    "key twice": (lambda text: text + b"reference = false", "line 6"),
+    "cut": (lambda text: text[:-25], "line 4"),
+}
+
+
+@pytest.mark.parametrize("variant", NO_CONFIGS)
+def test_what_is_no_config(space, variant):
+    (space / "config").write_bytes(NO_CONFIGS[variant][0](CONFIG))
+    assert NO_CONFIGS[variant][1] in space.refusal("run", "--config", "config", "--out", "out.npz")

@@ -58,9 +58,12 @@ absl::Status ReadArithmetic(Importer& in) {
 
 template <int kInputs>
 absl::Status ReadPredicate(Importer& in) {
+  const Operation& operation = in.operation();
+  if (operation.attr<int64_t>("detect_negative", 1) == 0 || operation.attr<int64_t>("detect_positive", 1) == 0)
+    return Unsupported("it detects only one sign");
   Broadcasting operands(in);
   operands.values.resize(kInputs);
-  const std::string op = TensorFlowNameOf(in.operation().op);
+  const std::string op = TensorFlowNameOf(operation.op);
   const Value result = op.starts_with("Logical") ? in.Add(op, operands.values) : in.Apply(op, operands.values);
   return in.Yield({result, DType::kBool, operands.is_nhwc});
 }
