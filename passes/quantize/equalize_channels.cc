@@ -119,8 +119,8 @@ class Equalizer {
     auto readers = LayersBySite();
     for (const Site& site : placement_.sites) {
       const std::vector<int>& strands = links_.StrandsOf(site.value);
-      ActivationRange range;
-      if (const auto found = ranges.find(site.value.name()); found != ranges.end()) range = found->second;
+      const auto found = ranges.find(site.value.name());
+      ActivationRange range = found != ranges.end() ? found->second : ActivationRange();
       if (range.channels.size() != strands.size()) range.channels.clear();
       std::vector<float> allowed(strands.size(), 1);
       if (!range.channels.empty()) {
@@ -130,7 +130,7 @@ class Equalizer {
       for (size_t i = 0; i < strands.size(); ++i) {
         Range& limit = limits[strands[i]];
         limit.max = limit.max == 0 ? allowed[i] : std::min(limit.max, allowed[i]);
-        if (MayBeCut(site, range, i)) limit.min = 1;
+        if (found == ranges.end() || MayBeCut(site, range, i)) limit.min = 1;
       }
     }
     for (int strand = 0; strand < links_.strand_count(); ++strand) {

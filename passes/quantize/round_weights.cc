@@ -94,21 +94,9 @@ void ClipChannels(const Eigen::Map<const RowMatrix>& weights, WeightFormat forma
   }
 }
 
-// One range for all weights is best not stretched to a few large ones on inputs that hardly vary, which is what
-// folding a BatchNorm makes of a dead channel. So each weight counts by the `energy` of its input.
-Range ClipTensor(const Layer& layer, Row energy, int bits, Range full) {
-  // An input that these samples left idle may not always be.
-  energy += 0.003f * energy.mean();
+Range ClipTensor(const Tensor& weights, int bits, Range full) {
   Histogram histogram{full};
-  const auto bins_per_unit = static_cast<float>(1 / histogram.bin_width());
-  const int64_t columns = layer.output_channels(), run = layer.weights.dims.back();
-  const std::span<const float> weights = layer.weights.stored->floats();
-  for (int64_t input = 0; input < layer.depth() * columns / run; ++input) {
-    for (const float weight : weights.subspan(input * run, run)) {
-      const auto bin = static_cast<int>((weight - full.min) * bins_per_unit);
-      histogram.counts[std::clamp(bin, 0, Histogram::kBins - 1)] += energy[input];
-    }
-  }
+  histogram.Add(weights);
   return RangeOnGrid(LeastSquaresRange(histogram, 1 << bits), bits);
 }
 
@@ -122,18 +110,18 @@ class Rounder {
                 options.format.FullRanges(*layer.weights.stored, weights_.cols())} {
     for (Eigen::Index i = 0; !input_gains.empty() && i < inputs_.cols(); ++i)
       inputs_.col(i) *= input_gains[i % input_gains.size()];
-    means_ = inputs_.colwise().mean();
-    if (options.correct_bias) {
-      inputs_.rowwise() -= means_.matrix();
-      result_.bias = layer.Bias();
-    }
+    const WeightFormat format = options.format;
     std::vector<Range>& ranges = result_.ranges;
-    if (options.format.per_tensor) {
-      ranges[0] = ClipTensor(layer, inputs_.colwise().squaredNorm(), options.format.bits, ranges[0]);
-    } else if (options.format.bits < kUnclippedBits) {
-      ClipChannels(weights_, options.format, ranges);
+    if (format.bits < kUnclippedBits && format.per_tensor) {
+      ranges[0] = ClipTensor(*layer.weights.stored, format.bits, ranges[0]);
+    } else if (format.bits < kUnclippedBits) {
+      ClipChannels(weights_, format, ranges);
     }
-    grids_.emplace(ranges, weights_.cols(), options.format);
+    grids_.emplace(ranges, weights_.cols(), format);
+    means_ = inputs_.colwise().mean();
+    if (!options.correct_bias) return;
+    inputs_.rowwise() -= means_.matrix();
+    result_.bias = layer.Bias();
   }
 
   // The output error is e' C e for weight errors e and the inputs' covariance C = U' U. As U is triangular, going from

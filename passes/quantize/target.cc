@@ -8,20 +8,22 @@
 namespace quantize {
 namespace {
 
-// QuantizedAdd and QuantizedMul repeat the smaller operand end to end, which is broadcasting only for a vector along
-// the last axis. Unknown sizes are harmless where no size of 1 could hide behind a repeated axis.
-bool BroadcastsByRepeating(const Shape& a, const Shape& b) {
+// QuantizedAdd and QuantizedMul repeat the smaller operand end to end, which is broadcasting only along leading axes.
+// An unknown size could be 1 in one operand alone. That is common for a gate; for a sum with several channels it is
+// rare, and TensorFlow then fails instead of giving a wrong result.
+bool BroadcastsByRepeating(const Computation& computation) {
+  const Shape &a = computation.operands[0].shape(), &b = computation.operands[1].shape();
   const int64_t channels = a.dim(-1);
-  if (channels <= 0 || channels != b.dim(-1)) return false;
-  if (a.num_elements() == channels || b.num_elements() == channels) return a.rank() == b.rank();
-  return a == b && (a.rank() == 1 || NumElements({a.dims().begin() + 1, a.dims().end()}) > 0 || channels > 1);
+  if (channels <= 0 || channels != b.dim(-1) || a.rank() != b.rank()) return false;
+  if (a.num_elements() == channels || b.num_elements() == channels) return true;
+  const bool knows_sample = NumElements({a.dims().begin() + 1, a.dims().end()}) > 0;
+  return a == b && (knows_sample || (computation.kind == Computation::Kind::kAdd && channels > 1));
 }
 
 bool HasClassicForm(const Computation& computation) {
   using enum Computation::Kind;
   if (computation.gain != 1) return false;
-  if (computation.kind == kAdd || computation.kind == kMul)
-    return BroadcastsByRepeating(computation.operands[0].shape(), computation.operands[1].shape());
+  if (computation.kind == kAdd || computation.kind == kMul) return BroadcastsByRepeating(computation);
   // QuantizedAvgPool is left out: it rounds down, or to even under oneDNN.
   return computation.kind == kLayer || computation.kind == kConcat || computation.kind == kSelection;
 }

@@ -84,6 +84,27 @@ def lower_learned_block() -> Any:
     return convolve(learned(x + y, -5.9, 7.2), learned(weights(1, 1, 2, 2), narrow_range=True))
 
 
+@case("lower_classic make_portable")
+def classic_learned_block() -> Any:
+    x = learned(image(), -2.0, 2.0)
+    y = learned(tf.nn.relu6(biased(convolve(x, learned(weights(1, 1, 2, 2), narrow_range=True)))), 0.0, 6.0)
+    return depthwise(learned(x + y, -2.1, 5.3), learned(weights(2, 2, 2, 1)), dilations=[1, 2, 2, 1])
+
+
+@case("lower_classic")
+def classic_with_run_time_ranges() -> Any:
+    return dense(tf.nn.relu(biased(plain_dense())), 4)
+
+
+@case("lower_classic")
+def classic_declines() -> Any:
+    """Sums that could wrap around in Requantize, and weights with a scale for each channel, are finished in float."""
+    x = learned(data(None, 2), -2.0, 2.0)
+    wrapping = tf.matmul(x, learned(weights(2, 2)), name="wrapping")
+    scaled = tf.matmul(x, learned(weights(2, 2), [-1.0, -2.0], [1.0, 2.0], narrow_range=True), name="scaled")
+    return learned(wrapping, -0.001, 0.001), learned(scaled, -3.0, 3.0)
+
+
 @case("simplify insert_fake_quant lower_eightbit make_portable")
 def lower_in_loop() -> Any:
     kernel = weights(2, 2)

@@ -98,7 +98,9 @@ TEST_P(GoldenTest, RewritesAsRecorded) {
 TEST_P(GoldenTest, ComputesTheSame) {
   const bool has_reference = fs::exists(folder_ / "reference.pbtxt");
   ASSERT_OK_AND_ASSIGN(const Graph reference, Load(folder_ / (has_reference ? "reference.pbtxt" : "input.pbtxt")));
-  const float tolerance = Runs("insert_fake_quant") || Runs("lower_eightbit") ? kEightbitTolerance : kFloatTolerance;
+  const float tolerance = Runs("insert_fake_quant") || Runs("lower_eightbit") || Runs("lower_classic")
+                              ? kEightbitTolerance
+                              : kFloatTolerance;
   std::mt19937 random;
   for (int round = 0; round < 2; ++round) {
     std::vector<Tensor> feeds;

@@ -21,7 +21,7 @@ def test_result_runs_and_agrees(quantize, tmp_path, case):
     passes = (case / "pipeline.txt").read_text() + " make_portable"
     flags = ["--ranges", case / "ranges.json"] if (case / "ranges.json").exists() else []
     quantize("transform", "--in", case / "input.pbtxt", "--out", tmp_path / "out.pb", "--passes", passes, *flags)
-    tolerance = 0.02 if "insert_fake_quant" in passes else 1e-5
+    tolerance = 0.02 if "insert_fake_quant" in passes or "lower_classic" in passes else 1e-5
 
     recorded = np.load(case / "tensorflow.npz")
     with tf.Graph().as_default(), v1.Session() as session:

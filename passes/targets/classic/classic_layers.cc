@@ -82,7 +82,7 @@ absl::StatusOr<Product> LayerWriter::Multiply(const Layer& layer, Bytes input) {
     Value real = Dequantize(patch_, input);
     if (window.padding == Padding::kExplicit)
       real = patch_.Float("Pad", {real, ExplicitPaddings(patch_, window)}, {{"Tpaddings", DType::kInt32}});
-    input = Quantize(patch_, fits ? real : ExtractWindows(patch_, real, window, weights.dims), input.grid);
+    input = Quantize(patch_, fits ? real : ExtractWindows(patch_, real, window, weights.dims), /*rank=*/4, input.grid);
   }
   Scaling scaling(weights);
   const Bytes stored = WithRange(patch_, constants_.Weights(weights.Stored(DType::kQuint8)), scaling.grid);
@@ -143,6 +143,7 @@ absl::StatusOr<Bytes> LayerWriter::AddBias(const Product& product, std::vector<f
 
   if (std::hypot(first.scale, bias_grid.scale) > kCoarsest * to.grid->scale)
     return Unsupported("its bias is too large to be added in eight bits");
+  if (LargestBound(first, bias_grid) > 1e30) return Unsupported("the range of QuantizedBiasAdd would overflow");
   AvoidOffset(first, bias_grid);
   const Value sum = patch_.Add(
       "QuantizedBiasAdd", Operands(Requantize(patch_, product.sums, first), Constant(patch_, "bias", bias, bias_grid)),

@@ -74,11 +74,15 @@ class Lowering {
     floats_[value] = Dequantize(patch_, bytes);
   }
 
+  Bytes Encode(Value value, const std::optional<Grid>& grid) {
+    return Quantize(patch_, FloatOf(value), value.shape().rank(), grid);
+  }
+
   std::optional<Bytes> Operand(Value value, bool may_measure) {
     if (const Bytes* bytes = BytesOf(value)) return *bytes;
     if (!may_measure) return std::nullopt;
     Bytes& measured = measured_[value];
-    if (!measured.value) measured = Quantize(patch_, FloatOf(value), std::nullopt);
+    if (!measured.value) measured = Encode(value, std::nullopt);
     return measured;
   }
 
@@ -109,7 +113,7 @@ class Lowering {
       context_.declined.push_back(
           {context_.current_pass, Describe(source).core.node->name(), std::string(bytes.status().message())});
     }
-    Record(node.output(), bytes.ok() ? *bytes : Quantize(patch_, FloatOf(source), grid));
+    Record(node.output(), bytes.ok() ? *bytes : Encode(source, grid));
   }
 
   void LowerSelection(const Node& node, const Bytes& operand) {
@@ -120,7 +124,7 @@ class Lowering {
     // The node moves floats that lie on the grid, so quantizing them again loses nothing.
     for (size_t port = 0; operand.grid && port < node.output_types().size(); ++port) {
       const Value result = node.output(static_cast<int>(port));
-      bytes_[result] = Quantize(patch_, result, operand.grid);
+      bytes_[result] = Encode(result, operand.grid);
     }
   }
 

@@ -20,8 +20,10 @@ Ranged Extremes(Patch& patch, Value real) {
   return {real, patch.Float("Min", {flat, axis}, attrs), patch.Float("Max", {flat, axis}, attrs)};
 }
 
-Ranged QuantizeWithin(Patch& patch, const Ranged& real) {
-  return Ranged::OutputsOf(patch.Typed(DType::kQuint8, "QuantizeV2", {real.value, real.min, real.max}, MinFirst()));
+// oneDNN takes MIN_FIRST over, and then fails above rank 5. With zero on a code, the default mode differs only in ties.
+Ranged QuantizeWithin(Patch& patch, const Ranged& real, int rank) {
+  return Ranged::OutputsOf(
+      patch.Typed(DType::kQuint8, "QuantizeV2", {real.value, real.min, real.max}, rank > 5 ? Attrs() : MinFirst()));
 }
 
 Value DequantizeFrom(Patch& patch, DType dtype, const Ranged& codes) {
@@ -42,8 +44,8 @@ Grid ExactGridFor(Range values) {
 
 bool Wraps(double reach, const Grid& grid) { return !(reach < 32000.0 * grid.scale); }
 
-Bytes Quantize(Patch& patch, Value real, const std::optional<Grid>& grid) {
-  if (!grid) return {QuantizeWithin(patch, Extremes(patch, real))};
+Bytes Quantize(Patch& patch, Value real, int rank, const std::optional<Grid>& grid) {
+  if (!grid) return {QuantizeWithin(patch, Extremes(patch, real), rank)};
   const Grid exact = ExactGrid(*grid);
   if (grid->min_code > 0 || grid->max_code < 255) {
     real =
@@ -51,10 +53,11 @@ Bytes Quantize(Patch& patch, Value real, const std::optional<Grid>& grid) {
   }
   // QuantizeV2 widens a range that spans less than 0.01. A power of two gets past that and changes no code.
   constexpr float kLeastStep = 0x1p-14f;
-  if (exact.scale >= kLeastStep) return {QuantizeWithin(patch, ConstantRange(patch, real, exact)), exact};
+  if (exact.scale >= kLeastStep) return {QuantizeWithin(patch, ConstantRange(patch, real, exact), rank), exact};
   const float gain = std::ldexp(kLeastStep, -std::ilogb(exact.scale));
   const Value magnified = patch.Float("Mul", {real, patch.Scalar("gain", gain)});
-  const Ranged codes = QuantizeWithin(patch, ConstantRange(patch, magnified, {exact.scale * gain, exact.zero_point}));
+  const Ranged codes =
+      QuantizeWithin(patch, ConstantRange(patch, magnified, {exact.scale * gain, exact.zero_point}), rank);
   return WithRange(patch, codes.value, exact);
 }
 

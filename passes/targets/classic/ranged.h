@@ -38,7 +38,7 @@ Grid ExactGridFor(Range values);
 bool Wraps(double reach, const Grid& grid);
 
 // Wherever these take a grid, none means the least and greatest value at run time.
-Bytes Quantize(Patch& patch, Value real, const std::optional<Grid>& grid);
+Bytes Quantize(Patch& patch, Value real, int rank, const std::optional<Grid>& grid);
 Bytes Requantize(Patch& patch, const Sums& sums, const std::optional<Grid>& grid);
 Value Dequantize(Patch& patch, const Bytes& bytes);
 Value Dequantize(Patch& patch, const Sums& sums);
