@@ -143,6 +143,8 @@ void AddConvertFlags(CLI::App& app, Arguments& arguments) {
   app.add_option("--out", arguments.out, "The file to write: .pb, .pbtxt, .tflite or .onnx")->type_name("FILE");
   AddChoice(app, "--target", arguments.target, TargetNames(), "What to write; by default, by the extension of --out");
   app.add_flag("--integer-io", options.write.integer_io, "tflite, onnx: take and give codes instead of floats");
+  app.add_flag("--expand-hard-swish", options.write.expand_hard_swish,
+               "tflite: write hard-swish as ADD and MUL, which XNNPACK runs");
   app.add_flag("--signed-weights", options.write.signed_weights,
                "onnx: int8 weights, for x86 CPUs with VNNI and for ARM");
   app.add_option("--report", arguments.reports, "Write a page (.html) or data (.json) on each layer's error")

@@ -28,7 +28,7 @@ foreach(stage IN LISTS stages)
   list(APPEND dependencies ${links})
 endforeach()
 list(REMOVE_DUPLICATES dependencies)
-set(header_only Eigen3::Eigen nlohmann_json::nlohmann_json)
+set(header_only Eigen3::Eigen nlohmann_json::nlohmann_json quantize_tflite_schema)
 list(REMOVE_ITEM dependencies ${stages} ${header_only})
 # Of all the dependencies, the public headers include only abseil.
 set(public_dependencies ${dependencies})

@@ -33,14 +33,6 @@ std::vector<StepRange> ColumnRanges(const IntegerWeights& weights) {
   return ranges;
 }
 
-// Multiplies a column's scale by `factor` and divides its steps by it.
-void Rescale(IntegerWeights& weights, size_t column, double factor) {
-  for (size_t i = column; i < weights.steps.size(); i += weights.scales.size()) {
-    weights.steps[i] = static_cast<int16_t>(std::lround(weights.steps[i] / factor));
-  }
-  weights.scales[column] *= factor;
-}
-
 // The quantized ops take one zero point for all channels. Folding a negative BatchNorm scale mirrors a channel's grid,
 // which a negative scale undoes.
 void UnifyZeroPoint(IntegerWeights& weights, const std::vector<Grid>& grids, int preferred) {
@@ -60,8 +52,8 @@ void UnifyZeroPoint(IntegerWeights& weights, const std::vector<Grid>& grids, int
   for (size_t column = 0; column < ranges.size(); ++column) {
     const StepRange range = ranges[column];
     if (range.Fits(weights.zero_point)) continue;
-    Rescale(weights, column,
-            range.FitsMirrored(weights.zero_point) ? -1 : std::max<int>(-range.low, range.high) / 127.0);
+    weights.Rescale(column,
+                    range.FitsMirrored(weights.zero_point) ? -1 : std::max<int>(-range.low, range.high) / 127.0);
   }
 }
 
@@ -76,6 +68,13 @@ std::vector<int64_t> ColumnReach(const IntegerWeights& weights) {
 }
 
 }  // namespace
+
+void IntegerWeights::Rescale(size_t column, double factor) {
+  for (size_t i = column; i < steps.size(); i += scales.size()) {
+    steps[i] = static_cast<int16_t>(std::lround(steps[i] / factor));
+  }
+  scales[column] *= factor;
+}
 
 Tensor IntegerWeights::Stored(DType dtype) const {
   const int offset = dtype == DType::kInt8 ? 0 : zero_point;
@@ -126,7 +125,7 @@ IntegerBias FitAccumulator(IntegerWeights& weights, const std::vector<float>& bi
       const double steps = std::round(bias[column] / (input_scale * weights.scales[column]));
       const double reach = static_cast<double>(products[column]) + std::abs(steps);
       if (reach > static_cast<double>(limit)) {
-        Rescale(weights, column, 1.25 * reach / static_cast<double>(limit));
+        weights.Rescale(column, 1.25 * reach / static_cast<double>(limit));
       } else {
         result.steps.push_back(static_cast<int32_t>(steps));
         result.reach = std::max(result.reach, static_cast<int64_t>(reach));

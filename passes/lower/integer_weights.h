@@ -19,6 +19,8 @@ struct IntegerWeights {
 
   // step + zero_point as quint8 or uint8, or the steps themselves as int8.
   Tensor Stored(DType dtype) const;
+  // Multiplies a column's scale by `factor` and divides its steps by it.
+  void Rescale(size_t column, double factor);
 };
 
 // Exactly the values that the weights' quantizer gives, around the preferred zero point if they fit it.

@@ -1,3 +1,3 @@
 quantize_add_library(quantize
   PUBLIC quantize_diff quantize_inference quantize_fake_quant quantize_verify quantize_report
-  PRIVATE quantize_kernels quantize_simplify quantize_lower quantize_classic quantize_onnx quantize_portable)
+  PRIVATE quantize_kernels quantize_simplify quantize_lower quantize_classic quantize_onnx quantize_portable quantize_tflite)

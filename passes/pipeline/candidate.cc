@@ -8,6 +8,7 @@
 #include "passes/samples/workload.h"
 #include "passes/targets/classic/lower_classic.h"
 #include "passes/targets/onnx/write_onnx.h"
+#include "passes/targets/tflite/write_tflite.h"
 #include "rewriter/graph/verifier.h"
 #include "rewriter/ops/ops.h"
 
@@ -36,6 +37,7 @@ void Describe(const Graph& graph, const Placement& placement, Candidate& candida
 
 absl::StatusOr<std::string> WriteTarget(Graph& graph, Target target, const WriteOptions& write, PassContext& context) {
   if (target == Target::kOnnx) return WriteOnnx(graph, write, context);
+  if (target == Target::kTflite) return WriteTflite(graph, write, context);
   RETURN_IF_ERROR(MakePortable(graph, context));
   return SerializeGraph(graph, write.encoding);
 }

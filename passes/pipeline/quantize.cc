@@ -145,6 +145,9 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   if (options.write.integer_io && options.target != Target::kTflite && options.target != Target::kOnnx) {
     return InvalidArgument("--integer-io is for the targets tflite and onnx");
   }
+  if (options.write.expand_hard_swish && options.target != Target::kTflite) {
+    return InvalidArgument("--expand-hard-swish is for the target tflite");
+  }
   if (options.write.signed_weights && options.target != Target::kOnnx) {
     return InvalidArgument("--signed-weights is for the target onnx");
   }

@@ -1,5 +1,6 @@
 #include "passes/pipeline/search.h"
 
+#include "passes/quantize/clip_before_log.h"
 #include "passes/quantize/recenter_layers.h"
 
 namespace quantize {
@@ -64,7 +65,8 @@ class Search {
     for (const auto& [name, refinement] : RefinementNames()) chosen.without.insert(refinement);
     ASSIGN_OR_RETURN(Fit plain, FitPlan(graph, calibration, chosen));
     RETURN_IF_ERROR(Offer(std::move(plain)).status());
-    const std::vector<Stage> stages = Stages(graph, chosen.effort);
+    std::vector<Stage> stages = Stages(graph, chosen.effort);
+    if (HasLogarithm(graph)) stages.insert(stages.begin(), {{Refinement::kClipBeforeLog}, 0.5});
     int64_t done = 0;
     for (const Stage& stage : stages) {
       FitOptions trial = chosen;

@@ -237,7 +237,9 @@ class Planner {
       }
       const auto [group, is_new] = group_of_role.try_emplace(roles[site.range_owner], plan_.ranges.size());
       const Node* neighbour = neighbours[*site.value.node];
-      if (is_new) plan_.ranges.push_back({{}, neighbour != nullptr ? neighbour : default_neighbour_});
+      const std::optional<Range> fixed = TraitsOf(options_.target).fixed_range(site.producer);
+      if (is_new) plan_.ranges.push_back({{}, neighbour != nullptr ? neighbour : default_neighbour_, fixed});
+      if (plan_.ranges[group->second].fixed != fixed) plan_.ranges[group->second].fixed.reset();
       plan_.ranges[group->second].sites.push_back(
           {value, site.is_from_float() ? ReadersFor(site, value) : std::vector<const Node*>(), std::move(name),
            roles[i]});

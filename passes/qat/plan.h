@@ -43,6 +43,8 @@ struct RangeGroup {
   std::vector<ActivationSite> sites;
   // The weights of the nearest layer.
   const Node* neighbour = nullptr;
+  // What the target dictates for all of them; then nothing is learned.
+  std::optional<Range> fixed;
 };
 
 // Where export will quantize, in terms of the training graph.

@@ -108,6 +108,12 @@ RoundedActivation RoundActivation(Builder& builder, Value value, const Node& ran
   return {rounded, observed};
 }
 
+Value RoundToFixedRange(Builder& builder, Value value, Range range) {
+  return FakeQuant(builder, "FakeQuantWithMinMaxVars",
+                   {value, builder.Scalar("min", range.min), builder.Scalar("max", range.max)}, 8,
+                   /*narrow_range=*/false);
+}
+
 const Node& UpdateRange(Graph& graph, const Node& range, std::span<const RoundedActivation> sites) {
   Builder builder(graph, range, "update");
   Value observed = sites.front().observed;

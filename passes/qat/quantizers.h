@@ -27,6 +27,8 @@ struct RoundedActivation {
 
 RoundedActivation RoundActivation(Builder& builder, Value value, const Node& range);
 
+Value RoundToFixedRange(Builder& builder, Value value, Range range);
+
 // Moves the range towards the union of what `sites` observed, once they have read it.
 const Node& UpdateRange(Graph& graph, const Node& range, std::span<const RoundedActivation> sites);
 

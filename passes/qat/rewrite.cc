@@ -104,7 +104,22 @@ class Rewriter {
     return observers;
   }
 
+  absl::Status RoundSites(const RangeGroup& group, absl::FunctionRef<Value(Builder&, Value)> round) {
+    for (const ActivationSite& site : group.sites) {
+      ASSIGN_OR_RETURN(const std::vector<Use> uses, UsesToRound(site.value, site.readers));
+      Builder builder(graph_, site.value.node->name() + "/act_quant",
+                      (site.readers.empty() ? site.value.node : site.readers.front())->info().device);
+      Connect(builder, uses, site.value, round(builder, site.value));
+      ++result_.activation_quantizers;
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status QuantizeActivations(const RangeGroup& group, const std::optional<Range>& start) {
+    if (group.fixed) {
+      return RoundSites(group,
+                        [&](Builder& builder, Value value) { return RoundToFixedRange(builder, value, *group.fixed); });
+    }
     const std::vector<std::vector<size_t>> observers = FindObservers(group);
     const Value first = group.sites.front().value;
     if (!start && std::all_of(observers.begin(), observers.end(), [](const auto& sites) { return sites.empty(); })) {
@@ -117,13 +132,9 @@ class Rewriter {
                                                        StartingRange(start), group.neighbour))
                              .node;
     std::vector<RoundedActivation> rounded;
-    for (const ActivationSite& site : group.sites) {
-      ASSIGN_OR_RETURN(const std::vector<Use> uses, UsesToRound(site.value, site.readers));
-      Builder builder(graph_, site.value.node->name() + "/act_quant",
-                      (site.readers.empty() ? site.value.node : site.readers.front())->info().device);
-      Connect(builder, uses, site.value, rounded.emplace_back(RoundActivation(builder, site.value, range)).rounded);
-      ++result_.activation_quantizers;
-    }
+    RETURN_IF_ERROR(RoundSites(group, [&](Builder& builder, Value value) {
+      return rounded.emplace_back(RoundActivation(builder, value, range)).rounded;
+    }));
     std::map<std::vector<size_t>, const Node*> update_for;
     for (size_t step = 0; step < observers.size(); ++step) {
       if (observers[step].empty()) continue;

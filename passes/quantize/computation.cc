@@ -203,6 +203,18 @@ std::optional<ChannelAffine> MatchChannelAffine(Value value) {
   return affine;
 }
 
+bool IsPaddedPool(const Node& pool) {
+  const absl::StatusOr<Window> window = Window::Parse(pool);
+  if (!window.ok()) return true;
+  for (const int axis : {0, 1}) {
+    const int64_t size = pool.input(0).shape().dim(axis + 1);
+    if (window->padding != Padding::kValid &&
+        (size <= 0 || window->Place(axis, size, window->size[axis]).pad_after > 0))
+      return true;
+  }
+  return false;
+}
+
 std::optional<int64_t> ReducedCount(const Node& mean) {
   const Tensor* axes = mean.input(1).constant();
   if (axes == nullptr) return std::nullopt;

@@ -53,6 +53,9 @@ struct ChannelAffine {
 };
 std::optional<ChannelAffine> MatchChannelAffine(Value value);
 
+// Whether a window may reach beyond the input.
+bool IsPaddedPool(const Node& pool);
+
 // The number of elements that a Mean reduces, if it is known.
 std::optional<int64_t> ReducedCount(const Node& mean);
 

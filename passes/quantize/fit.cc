@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/quantize/clip_before_log.h"
 #include "passes/quantize/equalize_channels.h"
 #include "passes/quantize/oversample_inputs.h"
 #include "passes/quantize/round_weights.h"
@@ -56,6 +57,13 @@ absl::Status Pin(const Placement& placement, const ActivationRanges& pinned, Act
   return absl::OkStatus();
 }
 
+void ImposeFixedRanges(const Placement& placement, const TargetTraits& target, ActivationRanges& ranges) {
+  for (const Site& site : placement.sites) {
+    const std::optional<Range> fixed = target.fixed_range(site.is_interface ? Describe(site.value) : site.producer);
+    if (fixed) ranges[site.value.name()].whole = *fixed;
+  }
+}
+
 // Sites that share a grid take the union of their ranges, unless theirs is pinned.
 void ShareRanges(const Placement& placement, const ActivationRanges& pinned, ActivationRanges& ranges) {
   for (const Site& site : placement.sites) {
@@ -100,6 +108,7 @@ bool RoundsOnData(const FitOptions& options) {
 const std::map<std::string, Refinement>& RefinementNames() {
   static const auto& names =
       *new std::map<std::string, Refinement>{{"clip_ranges", Refinement::kClipRanges},
+                                             {"clip_before_log", Refinement::kClipBeforeLog},
 
                                              {"equalize_channels", Refinement::kEqualizeChannels},
                                              {"compensate_rounding", Refinement::kCompensateRounding},
@@ -110,7 +119,7 @@ const std::map<std::string, Refinement>& RefinementNames() {
 }
 
 FitOptions WithoutTrials(FitOptions options) {
-  options.without.insert({Refinement::kClipRanges, Refinement::kOversampleInputs});
+  options.without.insert({Refinement::kClipRanges, Refinement::kClipBeforeLog, Refinement::kOversampleInputs});
   return options;
 }
 
@@ -137,6 +146,10 @@ absl::StatusOr<Fit> FitPlan(const Graph& graph, const Calibration& calibration, 
   fit.ranges =
       ChooseRanges(calibration, options.range_method.value_or(clips ? RangeMethod::kMse : RangeMethod::kMinMax));
 
+  if (Uses(options, Refinement::kClipBeforeLog) && ClipBeforeLog(fit.graph, placement, fit.ranges)) {
+    fit.applied.insert(Refinement::kClipBeforeLog);
+  }
+  ImposeFixedRanges(placement, TraitsOf(options.placement.target), fit.ranges);
   RETURN_IF_ERROR(Pin(placement, options.pinned_ranges, fit.ranges));
   ShareRanges(placement, options.pinned_ranges, fit.ranges);
 

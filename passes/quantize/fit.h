@@ -12,7 +12,7 @@ enum class Effort { kFast, kDefault, kBest };
 // The steps that lower the error beyond rounding to nearest on the observed ranges.
 enum class Refinement {
   kClipRanges,
-
+  kClipBeforeLog,
   kEqualizeChannels,
   kCompensateRounding,
   kCorrectBias,

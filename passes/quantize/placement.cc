@@ -110,6 +110,8 @@ class Placer {
       for (size_t port = 0; port < node->output_types().size(); ++port) {
         const Value value = node->output(static_cast<int>(port));
         Computation computation = Describe(value);
+        // A factor or clamp on an input that is codes already.
+        if (interface_.contains(computation.core) && computation.kind == Kind::kFloat) quantizable_.insert(value);
         // Padding codes costs less than padding floats, and often nothing.
         const bool is_pad = computation.kind == Kind::kSelection && computation.is_bare() && node->Is("Pad");
         if (HasIntegerForm(computation)) {
@@ -167,6 +169,11 @@ class Placer {
     }
   }
 
+  bool KeepsGrid(const Computation& computation) const {
+    if (computation.kind != Kind::kAveragePool) return computation.kind == Kind::kConcat && target_.concat_keeps_grid;
+    return target_.average_pool_keeps_grid || (target_.padded_pool_keeps_grid && IsPaddedPool(*computation.core.node));
+  }
+
   // An operand that is written on the concatenation's grid is rounded once instead of twice, and needs no copy.
   void ShareGrids() {
     std::vector<Site>& sites = placement_.sites;
@@ -178,8 +185,7 @@ class Placer {
     for (int i = 0; i < static_cast<int>(sites.size()); ++i) {
       const Computation& producer = sites[i].producer;
       const bool is_concat = producer.kind == Kind::kConcat;
-      const bool must = is_concat ? target_.concat_keeps_grid
-                                  : producer.kind == Kind::kAveragePool && target_.average_pool_keeps_grid;
+      const bool must = KeepsGrid(producer);
       for (Value operand : producer.operands) {
         const bool pays = is_concat && producer.is_bare() && operand.sole_reader() != nullptr;
         while (must && operand && !site_index_.contains(operand)) operand = SelectedFrom(*operand.node);

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
-#include "passes/quantize/computation.h"
+#include "passes/quantize/tflite_forms.h"
 
 namespace quantize {
 namespace {
@@ -42,8 +42,10 @@ constexpr std::array<TargetTraits, 6> kTargets = {{
      .needs_fixed_ranges = true,
      .rounds_every_result = true,
      .concat_keeps_grid = true,
-     .average_pool_keeps_grid = true,
-     .unrolls_loops = true},
+     .padded_pool_keeps_grid = true,
+     .unrolls_loops = true,
+     .has_integer_form = HasTfliteForm,
+     .fixed_range = TfliteFixedRange},
 
     {.name = "onnx",
      .needs_fixed_ranges = true,

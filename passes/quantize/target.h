@@ -2,9 +2,11 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "passes/samples/range.h"
 
 namespace quantize {
 
@@ -38,9 +40,13 @@ struct TargetTraits {
   // The result must lie on the grid of the operands.
   bool concat_keeps_grid = false;
   bool average_pool_keeps_grid = false;
+  // Only where its windows reach into padding; other pools can be written as a mean or a depthwise layer.
+  bool padded_pool_keeps_grid = false;
   bool unrolls_loops = false;
   // What it lacks stays in float.
   bool (*has_integer_form)(const Computation&) = [](const Computation&) { return true; };
+  // The range that the integer form dictates for its result, whatever the data.
+  std::optional<Range> (*fixed_range)(const Computation&) = [](const Computation&) { return std::optional<Range>(); };
 };
 
 const TargetTraits& TraitsOf(Target target);

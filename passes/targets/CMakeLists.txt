@@ -5,3 +5,4 @@ quantize_configure_target(quantize_targets)
 target_link_libraries(quantize_targets PUBLIC quantize_pass quantize_fake_quant quantize_lower quantize_formats)
 
 add_subdirectory(onnx)
+add_subdirectory(tflite)

@@ -14,4 +14,14 @@ set_target_properties(quantize_schema PROPERTIES UNITY_BUILD OFF)
 target_include_directories(quantize_schema SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>)
 target_link_libraries(quantize_schema PUBLIC protobuf::libprotobuf)
 
-quantize_add_library(quantize_formats PUBLIC quantize_graph PRIVATE quantize_ops quantize_schema PkgConfig::FormatLibraries)
+find_package(FlatBuffers REQUIRED)
+add_custom_command(
+  OUTPUT schema/tflite_generated.h
+  COMMAND flatbuffers::flatc --cpp --scoped-enums -o schema ${CMAKE_CURRENT_SOURCE_DIR}/schema/tflite.fbs
+  DEPENDS schema/tflite.fbs)
+add_library(quantize_tflite_schema INTERFACE schema/tflite_generated.h)
+target_include_directories(quantize_tflite_schema SYSTEM INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>)
+
+quantize_add_library(quantize_formats
+  PUBLIC quantize_graph
+  PRIVATE quantize_ops quantize_schema quantize_tflite_schema PkgConfig::FormatLibraries)

@@ -15,6 +15,7 @@
 #include "rewriter/formats/onnx/read_onnx.h"
 #include "rewriter/formats/sniff.h"
 #include "rewriter/graph/limits.h"
+#include "rewriter/formats/tflite/read_tflite.h"
 
 namespace quantize {
 namespace {
@@ -123,6 +124,7 @@ Encoding EncodingFor(const std::filesystem::path& path) {
 }
 
 absl::StatusOr<MetaGraph> ParseMetaGraph(absl::string_view bytes) {
+  if (IsTflite(bytes)) return ReadTflite(bytes);
   if (bytes.size() > limits::kModelFileBytes)
     return InvalidArgument("it exceeds protobuf's limit of 2 GiB, so it is no graph");
   ASSIGN_OR_RETURN(const Outline outline, Sniff(bytes));

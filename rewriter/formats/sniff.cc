@@ -34,7 +34,6 @@ absl::Status RefuseOtherFormats(absl::string_view bytes) {
     return InvalidArgument("it is a PyTorch file, which holds no TensorFlow graph");
   }
   RETURN_IF_ERROR(RefuseMistakenFile(bytes));
-  if (has(4, "TFL3")) return InvalidArgument("it is a TensorFlow Lite model; name the graph that it was made from");
 
   if (absl::EndsWith(bytes, "\x57\xfb\x80\x8b\x24\x75\x47\xdb") || has(0, "model_checkpoint_path:")) {
     return InvalidArgument("it belongs to a checkpoint, which holds no graph; name the .meta or .pbtxt file beside it");

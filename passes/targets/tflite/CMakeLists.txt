@@ -1,0 +1,1 @@
+quantize_add_library(quantize_tflite PUBLIC quantize_pass PRIVATE quantize_targets quantize_tflite_schema)
