@@ -117,7 +117,7 @@ def six_axes(n, x):
 
 
 def embedding(n, x):
-    return [(tf.gather(rounded(n.constant(128, 8), -2, 3), tf.cast(20 * tf.abs(x), tf.int32)), -2, 3)]
+    return [(tf.gather(rounded(n.constant(128, 8), -2, 3), tf.cast(19.7 * tf.abs(x), tf.int32)), -2, 3)]
 
 
 def one_dimensional(n, x):
