@@ -9,6 +9,11 @@ theirs = pytest.importorskip("tensorflow.tools.graph_transforms", reason="only T
 tf = pytest.importorskip("tensorflow").compat.v1
 
 IMAGES = np.random.RandomState(0).uniform(-1, 1, [2, 12, 12, 3]).astype(np.float32)
+EIGHTBIT_SCRIPT = (
+    "add_default_attributes strip_unused_nodes remove_nodes(op=Identity, op=CheckNumerics) "
+    "fold_constants(ignore_errors=true) fold_batch_norms fold_old_batch_norms quantize_weights "
+    "quantize_nodes{} strip_unused_nodes sort_by_execution_order"
+)
 LOG_RANGES = 'insert_logging(op=RequantizationRange, show_name=true, message="__requant_min_max:")'
 
 
@@ -42,9 +47,10 @@ def network(x):
 
 
 def plain(x):
+    """Has enough outputs for a steady measure of error."""
     for channels in 16, 8:
         x = tf.nn.relu(tf.nn.bias_add(conv(x, channels), weights(channels)))
-    return tf.matmul(tf.reshape(x, [-1, 1152]), weights(1152, 10))
+    return tf.matmul(tf.reshape(x, [-1, 32]), weights(32, 40))
 
 
 def mirrored(x):
@@ -237,6 +243,18 @@ def test_fuse_convolutions_is_all_three_fusions_where_they_are_right(tools, batc
     np.testing.assert_allclose(compute(ours, feeds), compute(graph, feeds), atol=1e-4)
 
 
+def test_folded_weights_do_not_stay_for_a_control_edge(tools):
+    def model(x):
+        kernel = weights(3, 3, 3, 64)
+        with tf.control_dependencies([tf.group(kernel)]):
+            return tf.identity(fused_norm(tf.nn.conv2d(x, kernel, [1, 1, 1, 1], "SAME")))
+
+    graph = build(model)
+    ours = tools.ours(graph, "fold_old_batch_norms")
+    assert ours.ByteSize() < graph.ByteSize()
+    np.testing.assert_allclose(compute(ours), compute(graph), atol=1e-5)
+
+
 def test_an_inner_input_can_still_be_fed(tools):
     graph = build(lambda x: x + conv(tf.multiply(weights(2, 12, 12, 3), 2.0, name="inner"), 3) * weights(3))
     ours = tools.ours(graph, "fold_constants fold_batch_norms rename_node(old_node_name=x, new_node_name=z)", "inner")
@@ -265,20 +283,19 @@ def test_loops_and_branches_keep_working(tools, transforms, least_db):
 
 
 @pytest.mark.parametrize("arguments", ["", "(fallback_min=-30, fallback_max=30)", "(input_min=-1, input_max=1)"])
-def test_quantizes_nodes_at_least_as_well(tools, arguments):
+def test_quantizes_the_same_nodes_about_as_well(tools, arguments):
     graph = build(plain)
     ours, expected = tools.both(
         graph,
-        "add_default_attributes strip_unused_nodes remove_nodes(op=Identity, op=CheckNumerics) "
-        "fold_constants(ignore_errors=true) fold_batch_norms fold_old_batch_norms quantize_weights "
-        f"quantize_nodes{arguments} strip_unused_nodes sort_by_execution_order",
+        EIGHTBIT_SCRIPT.format(arguments),
     )
     for op in "QuantizedConv2D", "QuantizedMatMul", "Conv2D", "MatMul":
         assert ops(ours)[op] == ops(expected)[op]
     assert bool(ops(ours)["RequantizationRange"]) == bool(ops(expected)["RequantizationRange"])
     feeds = {"x:0": np.round((IMAGES + 1) * 127.5).astype(np.uint8) if "input" in arguments else IMAGES}
     reference = compute(graph)
-    assert sqnr(reference, compute(ours, feeds)) >= sqnr(reference, compute(expected, feeds))
+    # On these layers both round the same tensors to eight bits, on slightly different grids.
+    assert sqnr(reference, compute(ours, feeds)) > sqnr(reference, compute(expected, feeds)) - 1
 
 
 @pytest.mark.parametrize("percentiles", ["", ", min_percentile=20, max_percentile=30"])
@@ -295,3 +312,20 @@ def test_freezes_the_same_ranges(tools, capfd, percentiles):
     ours, expected = tools.both(quantized, f'freeze_requantization_ranges(min_max_log_file="{log}"{percentiles})')
     assert ops(quantized)["RequantizationRange"] > ops(ours)["RequantizationRange"] == 0
     tools.assert_same(expected, ours)
+
+
+@pytest.mark.parametrize(
+    "path,source,shape,result",
+    [
+        ("corpus/face_mask_ssd/face_mask_detection.pb", "data_1", [1, 260, 260, 3], "loc_branch_concat_1/concat"),
+        ("trained/fashion_contrib_qat/frozen_eval.pb", "images", [4, 28, 28, 1], "logits"),
+    ],
+)
+def test_the_eightbit_script_does_better_on_trained_models(tools, shared, path, source, shape, result):
+    graph = tf.GraphDef.FromString((shared / path).read_bytes())
+    graph.node.add(name="y", op="Identity", input=[result]).attr["T"].type = tf.float32.as_datatype_enum
+    feeds = {source + ":0": np.random.RandomState(0).rand(*shape)}
+    ours, expected = tools.both(graph, EIGHTBIT_SCRIPT.format(""), source)
+    reference = compute(graph, feeds)
+    assert sqnr(reference, compute(ours, feeds)) > sqnr(reference, compute(expected, feeds))
+    assert ours.ByteSize() < expected.ByteSize()

@@ -18,15 +18,19 @@ struct Definition {
   absl::Status (*run)(Job&);
 };
 
+// A frozen Keras model has a control edge from each weight, which would keep it in the file after it was folded.
 constexpr Definition kDefinitions[] = {
     {"add_default_attributes", "", AddDefaultAttributes},
     {"backport_concatv2", "", BackportConcat},
     {"flatten_atrous_conv", "", FlattenAtrousConv},
-    {"fold_batch_norms", "", [](Job& job) { return RunOwnPasses(job, {"fold_batch_norm"}); }},
+    {"fold_batch_norms", "",
+     [](Job& job) {
+       return RunOwnPasses(job, {"prune_control_edges", "fold_batch_norm"});
+     }},
     {"fold_constants", "clear_output_shapes exclude_op exclude_node max_constant_size_in_bytes", FoldConstants},
     {"fold_old_batch_norms", "",
      [](Job& job) {
-       return RunOwnPasses(job, {"hoist_through_concat", "fold_batch_norm"});
+       return RunOwnPasses(job, {"prune_control_edges", "hoist_through_concat", "fold_batch_norm"});
      }},
     {"freeze_requantization_ranges", "min_max_log_file min_percentile max_percentile", FreezeRequantizationRanges},
     {"fuse_convolutions", "",
