@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <queue>
 
 #include "passes/samples/workload.h"
 
@@ -13,8 +12,6 @@ constexpr double kGuardDb = 20;
 constexpr double kFloatShare = 0.25;
 // A smaller gain is not worth a float layer, unless it reaches the goal.
 constexpr double kWorthwhileDb = 0.5;
-// A trial builds and runs the whole graph, so one for every layer takes time in the square of their number.
-constexpr int64_t kMostHarmTrials = 512;
 
 double GoalDb(const QuantizeOptions& options) { return std::max(kGuardDb, options.min_sqnr_db); }
 
@@ -29,35 +26,46 @@ std::vector<LayerHarm> WithinBudget(const std::vector<LayerHarm>& harm, const Gr
   return chosen;
 }
 
-// Halves the most harmful run of layers over and over, and returns the layers that came to be measured alone.
-absl::StatusOr<std::vector<LayerHarm>> BisectForHarm(std::span<LayerHarm> all,
-                                                     absl::FunctionRef<absl::Status(std::span<LayerHarm>)> measure) {
-  using Run = std::span<LayerHarm>;
-  const auto is_milder = [](Run a, Run b) {
-    return std::pair(a[0].alone_db, a.data()) > std::pair(b[0].alone_db, b.data());
-  };
-  std::priority_queue<Run, std::vector<Run>, decltype(is_milder)> runs(is_milder, {all});
-  std::vector<LayerHarm> singled_out;
-  for (int64_t trials = 0; trials < kMostHarmTrials && !runs.empty(); trials += 2) {
-    const Run run = runs.top();
-    runs.pop();
-    for (const Run half : {run.first(run.size() / 2), run.subspan(run.size() / 2)}) {
-      RETURN_IF_ERROR(measure(half));
-      if (half.size() > 1) {
-        runs.push(half);
-      } else {
-        singled_out.push_back(half[0]);
-      }
-    }
-  }
-  return singled_out;
-}
-
 PlacementOptions KeepingFloat(std::span<const LayerHarm> layers, PlacementOptions options) {
   for (const LayerHarm& layer : layers) {
-    options.keep_float[layer.name] = absl::StrFormat("quantizing it alone gives %.1f dB", layer.alone_db);
+    options.keep_float[layer.name] =
+        layer.measured_with == 1 ? absl::StrFormat("quantizing it alone gives %.1f dB", layer.alone_db)
+                                 : "it is in one of the most harmful groups of layers";
   }
   return options;
+}
+
+// How many trials on how many samples take a few seconds, or the least that will find the worst layers.
+struct HarmBudget {
+  int64_t trials;
+  int64_t samples;
+};
+
+HarmBudget HarmBudgetFor(const Graph& graph, int64_t layers, Effort effort) {
+  constexpr int64_t kLeastTrials = 26;
+  const double work = effort == Effort::kBest ? 4e12 : effort == Effort::kFast ? 5e9 : 2e11;
+  // Building a graph and packing its weights, in multiply-adds that take as long.
+  const double setup = 2e5 * graph.size() + 20 * static_cast<double>(ConstantBytes(graph));
+  const auto trials_on = [&](int64_t samples) {
+    const double run = static_cast<double>(MultiplyAdds(graph)) * static_cast<double>(samples);
+    return static_cast<int64_t>(work / (setup + run));
+  };
+  int64_t samples = VerificationSampleCount(graph);
+  if (layers > kLeastTrials && trials_on(samples) < layers) samples = std::max<int64_t>(samples / 3, 2);
+  return {std::max(trials_on(samples), kLeastTrials), samples};
+}
+
+// Quantizes only the layers of `group`, and gives each an equal share of the noise.
+absl::Status MeasureGroup(std::span<LayerHarm> group, PlacementOptions all_float, const Fit& fit,
+                          const Verifier& verifier, int64_t samples) {
+  for (const LayerHarm& layer : group) all_float.keep_float.erase(layer.name);
+  ASSIGN_OR_RETURN(const Graph graph, BuildGraph(fit, all_float, Target::kEightbit));
+  ASSIGN_OR_RETURN(const Verification verification, verifier.Check(graph, samples));
+  for (LayerHarm& layer : group) {
+    layer.measured_with = std::ssize(group);
+    layer.alone_db = verification.WorstDb() + 10 * std::log10(static_cast<double>(group.size()));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -78,23 +86,31 @@ absl::StatusOr<std::vector<LayerHarm>> MeasureHarm(const Fit& fit, const Verifie
     if (layer.weights.quantizer == nullptr) harm.push_back({layer.node->name(), MultiplyAdds(*layer.node)});
   }
   const PlacementOptions all_float = KeepingFloat(harm, options.fit.placement);
-  const int64_t samples = VerificationSampleCount(fit.graph);
+  const HarmBudget budget = HarmBudgetFor(fit.graph, std::ssize(harm), options.fit.effort);
+  std::vector<std::span<LayerHarm>> groups;
   int64_t trials = 0;
-  const auto measure =
-      [&, total = std::min(std::ssize(harm), kMostHarmTrials)](std::span<LayerHarm> layers) -> absl::Status {
-    PlacementOptions alone = all_float;
-    for (const LayerHarm& layer : layers) alone.keep_float.erase(layer.name);
-    ASSIGN_OR_RETURN(const Graph graph, BuildGraph(fit, alone, Target::kEightbit));
-    ASSIGN_OR_RETURN(const Verification verification, verifier.Check(graph, samples));
-    // Each is charged an equal share of the noise.
-    for (LayerHarm& layer : layers) layer.alone_db = verification.WorstDb() + 10 * std::log10(layers.size());
-    options.fit.run.Report("finding harmful layers", ++trials, total);
+  const auto split = [&](std::span<LayerHarm> whole, size_t parts) -> absl::Status {
+    for (size_t i = 0; i < parts; ++i) {
+      const size_t first = i * whole.size() / parts, end = (i + 1) * whole.size() / parts;
+      RETURN_IF_ERROR(options.fit.run.CheckStop());
+      RETURN_IF_ERROR(MeasureGroup(whole.subspan(first, end - first), all_float, fit, verifier, budget.samples));
+      if (end - first > 1) groups.push_back(whole.subspan(first, end - first));
+      options.fit.run.Report("finding harmful layers", ++trials, std::min<int64_t>(budget.trials, std::ssize(harm)));
+    }
     return absl::OkStatus();
   };
-  if (std::ssize(harm) <= kMostHarmTrials) {
-    for (LayerHarm& layer : harm) RETURN_IF_ERROR(measure({&layer, 1}));
-  } else {
-    ASSIGN_OR_RETURN(harm, BisectForHarm(harm, measure));
+  RETURN_IF_ERROR(split(harm, std::ssize(harm) <= budget.trials ? harm.size() : budget.trials * 2 / 5));
+  while (!groups.empty()) {
+    const auto together_db = [](std::span<LayerHarm> group) {
+      return group[0].alone_db - 10 * std::log10(static_cast<double>(group.size()));
+    };
+    const auto worst = std::min_element(groups.begin(), groups.end(), [&](auto a, auto b) { return together_db(a) < together_db(b); });
+    const std::span<LayerHarm> group = *worst;
+    groups.erase(worst);
+    // A large group is halved, which finds one bad layer in the fewest trials.
+    const int64_t parts = group.size() > 6 ? 2 : std::ssize(group);
+    if (trials + parts > budget.trials) break;
+    RETURN_IF_ERROR(split(group, parts));
   }
   std::stable_sort(harm.begin(), harm.end(),
                    [](const LayerHarm& a, const LayerHarm& b) { return a.alone_db < b.alone_db; });

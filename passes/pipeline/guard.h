@@ -21,9 +21,12 @@ struct LayerHarm {
   int64_t multiply_adds = 0;
   // The worst SQNR when this layer alone is quantized.
   double alone_db = 0;
+  // Above 1, that is only its share of what so many layers gave together.
+  int64_t measured_with = 1;
 };
 
-// The layers that could stay in float, most harmful first.
+// The layers that could stay in float, most harmful first. Each trial runs the whole model, so the layers of a large
+// one are tried in groups, and only the most harmful groups are taken apart.
 absl::StatusOr<std::vector<LayerHarm>> MeasureHarm(const Fit& fit, const Verifier& verifier,
                                                    const QuantizeOptions& options);
 

@@ -93,6 +93,7 @@ std::string Remedy(const std::vector<LayerHarm>& harm, const QuantizeOptions& op
   if (!harm.empty()) text = "\nThe error arises most in these layers (SQNR with only that layer quantized):";
   for (size_t i = 0; i < std::min(harm.size(), kMostNamed); ++i) {
     absl::StrAppendFormat(&text, "\n  %5.1f dB  %s", harm[i].alone_db, harm[i].name);
+    if (harm[i].measured_with > 1) absl::StrAppendFormat(&text, " (the average of %d layers)", harm[i].measured_with);
   }
   return absl::StrCat(text, "\nTry ", options.calibration ? "--effort best" : "--calibration with real samples",
                       options.all_integer ? ", leaving out --all-integer" : "",
@@ -114,7 +115,9 @@ absl::Status SendReport(const Model& model, const QuantizeOptions& options, cons
                         .fake_quant = fake_quant,
                         .samples = data.samples.get(),
                         .samples_are_synthetic = data.is_synthetic};
-  for (const LayerHarm& layer : harm) conversion.alone_db[layer.name] = layer.alone_db;
+  for (const LayerHarm& layer : harm) {
+    if (layer.measured_with == 1) conversion.alone_db[layer.name] = layer.alone_db;
+  }
   ASSIGN_OR_RETURN(const std::string json, MakeReport(conversion));
   return options.report(json);
 }

@@ -40,15 +40,19 @@ Range Minimize(const Histogram& histogram, absl::FunctionRef<double(Bins)> cost)
   return RangeOf(histogram, best);
 }
 
-double SquaredError(const std::vector<double>& counts, Bins bins, int levels) {
-  const double step = (bins.end - bins.first) / (levels - 1.0);
-  double error = 0;
-  for (int bin = 0; bin < Histogram::kBins; ++bin) {
-    const double outside = std::max(bins.first - (bin + 0.5), bin + 0.5 - bins.end);
-    error += counts[bin] * (outside > 0 ? outside * outside : step * step / 12);
+// The values in the first bins, and what cutting them off costs, for each number of bins.
+struct Tail {
+  Tail(auto bin, auto end) {
+    for (double distances = 0; bin != end; ++bin) {
+      squared_error.push_back(squared_error.back() + 2 * distances + values.back() + *bin / 4);
+      distances += values.back() + *bin / 2;
+      values.push_back(values.back() + *bin);
+    }
   }
-  return error;
-}
+
+  std::vector<double> values = {0};
+  std::vector<double> squared_error = {0};
+};
 
 double Divergence(const std::vector<double>& counts, Bins bins) {
   std::vector<double> clipped(counts.begin() + bins.first, counts.begin() + bins.end);
@@ -76,7 +80,13 @@ double Divergence(const std::vector<double>& counts, Bins bins) {
 }  // namespace
 
 Range LeastSquaresRange(const Histogram& histogram, int levels) {
-  return Minimize(histogram, [&](Bins bins) { return SquaredError(histogram.counts, bins, levels); });
+  const std::vector<double>& counts = histogram.counts;
+  const Tail low(counts.begin(), counts.end()), high(counts.rbegin(), counts.rend());
+  return Minimize(histogram, [&](Bins bins) {
+    const double step = (bins.end - bins.first) / (levels - 1.0);
+    return low.squared_error[bins.first] + high.squared_error[Histogram::kBins - bins.end] +
+           (low.values[bins.end] - low.values[bins.first]) * step * step / 12;
+  });
 }
 
 Range PercentileRange(const Histogram& histogram) {

@@ -1,6 +1,7 @@
 #include "passes/report/advice.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/str_replace.h"
 
@@ -25,6 +26,29 @@ double UsedShare(const Distribution& distribution, const Grid& grid) {
       Distribution::kBins - sparse_bins(counts.begin(), counts.end()) - sparse_bins(counts.rbegin(), counts.rend());
   return used * (double{distribution.span.max} - distribution.span.min) / Distribution::kBins /
          (grid.high() - grid.low());
+}
+
+// For each step, the noise power at the outputs that stems from its own rounding. The noise of a result is traced back
+// to the step and to its inputs, in proportion to how much each has. That ranks layers much as quantizing each alone
+// does, which their own errors do not: an early error counts for more.
+std::vector<double> TraceNoise(const Findings& findings) {
+  const auto power = [](std::optional<double> db) { return db ? std::pow(10, -*db / 10) : 0; };
+  const auto accumulated = [&](int step) { return power(findings.measurements[step].accumulated_db); };
+  std::vector<double> passed_on(findings.steps.size()), own(findings.steps.size());
+  std::vector<bool> is_read(findings.steps.size());
+  for (int i = static_cast<int>(findings.steps.size()) - 1; i >= 0; --i) {
+    if (accumulated(i) == 0) continue;
+    const double noise = is_read[i] ? passed_on[i] : accumulated(i);
+    double incoming = 0;
+    for (const int input : findings.steps[i].inputs) incoming += accumulated(input);
+    const double most = incoming > 0 ? 0.9 : 1;
+    own[i] = noise * std::min(power(findings.measurements[i].own_db) / accumulated(i), most);
+    for (const int input : findings.steps[i].inputs) {
+      is_read[input] = true;
+      if (incoming > 0) passed_on[input] += (noise - own[i]) * accumulated(input) / incoming;
+    }
+  }
+  return own;
 }
 
 class Advisor {
@@ -52,13 +76,11 @@ class Advisor {
     return AnyStep([](const ReportStep& step) { return step.learned_quantizer != nullptr; });
   }
 
-  // The few steps that `rate` gives the lowest figures, all of them short of good.
-  std::vector<int> Worst(
-      absl::FunctionRef<std::optional<double>(const ReportStep&, const StepMeasurement&)> rate) const {
+  // The few steps that `rate` gives the lowest figures, all of them below `limit_db`.
+  std::vector<int> Worst(double limit_db, absl::FunctionRef<std::optional<double>(int step)> rate) const {
     std::vector<std::pair<double, int>> rated;
     for (int i = 0; i < std::ssize(findings_.steps); ++i) {
-      const std::optional<double> db = rate(findings_.steps[i], findings_.measurements[i]);
-      if (db && *db < kGoodDb) rated.emplace_back(*db, i);
+      if (const std::optional<double> db = rate(i); db && *db < limit_db) rated.emplace_back(*db, i);
     }
     std::sort(rated.begin(), rated.end());
     std::vector<int> worst;
@@ -104,7 +126,9 @@ class Advisor {
 
   void OnRanges() {
     const auto where = [&](absl::FunctionRef<bool(const Distribution&, const Grid&)> holds) {
-      return Worst([&](const ReportStep& step, const StepMeasurement& measured) {
+      return Worst(kGoodDb, [&](int index) {
+        const ReportStep& step = findings_.steps[index];
+        const StepMeasurement& measured = findings_.measurements[index];
         const bool is_ours = step.grid && step.learned_quantizer == nullptr && measured.distribution;
         return is_ours && holds(*measured.distribution, *step.grid) ? measured.own_db : std::nullopt;
       });
@@ -133,12 +157,18 @@ class Advisor {
   void OnHarmfulLayers() {
     Advice advice{
         "keep_float",
-        "Keep in float the layers that add the most error. They will run more slowly and take four times the space."};
-    advice.steps = Worst([&](const ReportStep& step, const StepMeasurement& measured) -> std::optional<double> {
+        "Keep in float the layers that harm the outputs most. They will run more slowly and take four times the space."};
+    const std::vector<double> traced = TraceNoise(findings_);
+    // Only those that cause a twentieth of the noise or more.
+    advice.steps = Worst(conversion_.summary.verification.WorstDb() + 13, [&](int index) -> std::optional<double> {
+      const ReportStep& step = findings_.steps[index];
       if (!step.is_layer || !step.has_rounded_weights || RoundedWeightsInput(*step.nodes.front())) return std::nullopt;
       const auto alone = conversion_.alone_db.find(step.name);
       if (alone != conversion_.alone_db.end()) return alone->second;
-      return conversion_.alone_db.empty() ? measured.own_db : std::nullopt;
+      // A float layer also spares its input the rounding.
+      double noise = traced[index];
+      for (const int input : step.inputs) noise += traced[input];
+      return conversion_.alone_db.empty() && noise > 0 ? std::optional(-10 * std::log10(noise)) : std::nullopt;
     });
     for (const int index : advice.steps) {
       const std::string pattern =

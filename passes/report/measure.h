@@ -33,7 +33,7 @@ struct StepMeasurement {
   std::optional<Distribution> distribution;
 };
 
-// Takes about four runs of the model for each sample, however many steps there are. `lowers` measures the eightbit
+// Takes a few runs of the model for each sample, however many steps there are. `lowers` measures the eightbit
 // recipes instead of the FakeQuant nodes, which do not show the ranges that are found at run time.
 absl::StatusOr<std::vector<StepMeasurement>> MeasureSteps(const Graph& graph, const Graph& fake_quant,
                                                           const std::vector<ReportStep>& steps, bool lowers,

@@ -27,10 +27,9 @@ TEST(HistogramRangesTest, ClipALongTailButNotTheBulk) {
   values.mutable_floats()[0] = 20;
   Histogram histogram{.range = {-6, 20}};
   histogram.Add(values);
-  const auto least_squares = +[](const Histogram& counts) { return LeastSquaresRange(counts); };
-  for (const auto method : {least_squares, PercentileRange, EntropyRange}) {
-    EXPECT_THAT(method(histogram).max, AllOf(testing::Gt(3), testing::Lt(12)));
-    EXPECT_LT(method(histogram).min, -3);
+  for (const Range range : {LeastSquaresRange(histogram), PercentileRange(histogram), EntropyRange(histogram)}) {
+    EXPECT_THAT(range.max, AllOf(testing::Gt(3), testing::Lt(12)));
+    EXPECT_LT(range.min, -3);
   }
 }
 

@@ -1,4 +1,5 @@
 #include "passes/samples/labels.h"
+#include "passes/samples/workload.h"
 #include "tests/pipeline/network.h"
 
 namespace quantize {
@@ -89,6 +90,27 @@ TEST(GuardTest, KeepsOnlyTheHarmfulLayerInFloat) {
   ASSERT_OK_AND_ASSIGN(const Quantized result, n.Quantize(FragileNetwork(n)));
   EXPECT_THAT(FloatLayers(result.report), testing::AnyOf(ElementsAre("fragile"), ElementsAre("pair", "fragile")));
   EXPECT_GE(result.report.verification.WorstDb(), 20);
+}
+
+TEST(GuardTest, FindsOneHarmfulLayerAmongHundredsInFewTrials) {
+  Network n({2, 2, 3});
+  n.options.all_integer = false;
+  n.options.fit.effort = Effort::kFast;
+  int trials = 0;
+  n.options.fit.run.progress = [&](absl::string_view task, int64_t, int64_t) { trials += task == "finding harmful layers" ? 1 : 0; };
+  Value y = n.Conv("narrow", FragileNetwork(n), 1, 1);
+  for (int i = 0; i < 200; ++i) y = n.Conv("copy", y, Tensor::Of<float>({1, 1, 1, 1}, {-1}));
+  ASSERT_OK_AND_ASSIGN(const Quantized result, n.Quantize(y));
+  EXPECT_THAT(FloatLayers(result.report), testing::AnyOf(ElementsAre("fragile"), ElementsAre("pair", "fragile")));
+  EXPECT_THAT(trials, AllOf(testing::Gt(0), testing::Lt(100)));
+}
+
+TEST(WorkloadTest, CountsEachPositionOfAFlattenedSequence) {
+  Network n({10, 4});
+  const Value rows = n.Op("rows", "Reshape", {n.x, n.Const(Tensor::Vector<int32_t>({-1, 4}))});
+  const Value first = n.Op("first", "MatMul", {rows, n.Const(n.Normal({4, 6}))});
+  const Value second = n.Op("second", "MatMul", {n.Relu("relu", first), n.Const(n.Normal({6, 2}))});
+  EXPECT_EQ(MultiplyAdds(n.Ending(second)), 10 * (4 * 6 + 6 * 2));
 }
 
 TEST(GuardTest, StaysWithinAQuarterOfTheWork) {

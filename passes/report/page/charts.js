@@ -81,6 +81,8 @@ function showProfile() {
   fill(byId("measurement"), samples === 0 ? `No layer was measured: ${skipped}.` :
     "Own error is what a step adds by rounding its weights and its result. Accumulated error is how far its result " +
     `is from the float model's. Measured on ${samples} of the ${report.verification.source}.` +
+    (report.settings.target === "eightbit" || report.settings.target === "fake-quant" ? "" :
+      " These are figures of the fake-quant graph; the target's own arithmetic, which the verdict covers, can add to them.") +
     (isTrained ? " Float here means the trained weights and clipping without any rounding. Training has adapted " +
       "to the rounding, so this error need not cost accuracy." : ""));
   let point;

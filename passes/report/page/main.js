@@ -58,7 +58,7 @@ function stepsByOwnError() {
 function showCulprits() {
   const rows = stepsByOwnError().slice(0, 3).map((index) =>
     html("tr", {}, html("td", {}, stepLink(index)), html("td", { class: "tight" }, errorChip(steps[index].own_sqnr_db))));
-  if (rows.length > 0) fill(byId("culprits"), html("h2", {}, "Where most error arises"), html("table", {}, rows));
+  if (rows.length > 0) fill(byId("culprits"), html("h2", {}, "Steps that add the most error"), html("table", {}, rows));
 }
 
 function shellWord(word) {

@@ -82,7 +82,7 @@ TEST_P(ReportTargetTest, LeavesTheBytesAloneAndAgreesWithVerification) {
   EXPECT_NEAR(reported.Accumulated("c"), *plain.report.verification.comparisons.back().sqnr_db, 0.5);
 }
 
-INSTANTIATE_TEST_SUITE_P(All, ReportTargetTest, testing::Values("eightbit", "fake-quant", "float"));
+INSTANTIATE_TEST_SUITE_P(All, ReportTargetTest, testing::Values("eightbit", "classic", "onnx", "fake-quant", "float"));
 
 TEST(ReportTest, GroupsTheNodesThatShareARounding) {
   Network n;
@@ -142,6 +142,19 @@ TEST(ReportTest, DescribesWhatTheGuardChose) {
   EXPECT_EQ(reported.Step("fragile")["precision"], "float");
   EXPECT_THAT(reported.Step("fragile")["alone_sqnr_db"].get<double>(), Lt(20));
   EXPECT_NEAR(reported.Accumulated("y"), reported.result->report.verification.WorstDb(), 0.1);
+}
+
+TEST(ReportTest, TracesTheOutputsNoiseBackWhereTheGuardDidNotMeasure) {
+  Network n;
+  n.options.fit.effort = Effort::kFast;
+  n.options.fit.pinned_ranges["a/relu"].whole = {0, 60};
+  const Value b = n.Conv("b[0]", n.Relu("a/relu", n.Conv("a", n.x, 8)), 8);
+  const Reported reported = ReportOn(n, n.Conv("d", n.Relu("c/relu", n.Conv("c", n.Relu("b/relu", b), 8)), 4));
+  for (const Json& advice : reported.json["advice"]) {
+    if (advice["id"] != "keep_float") continue;
+    EXPECT_THAT(advice["arguments"].get<std::vector<std::string>>(), AllOf(Contains("b\\[0]"), Not(Contains("d"))));
+  }
+  EXPECT_THAT(reported.Each("advice", "id"), Contains("keep_float"));
 }
 
 TEST(ReportTest, CountsRoundingAtRunTimeWithoutData) {
