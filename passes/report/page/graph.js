@@ -66,7 +66,8 @@ class GraphView {
       const step = steps[index];
       const db = this.colouring.field ? step[this.colouring.field] : null;
       const name = [...step.name];
-      const op = (step.layer ? step.nodes[0] : step.nodes.at(-1)).op.replace(/Conv2dNative$|V\d$/, "");
+      const core = step.layer ? null : step.nodes.filter((node) => !/^(Relu|ClipByValue)/.test(node.op)).at(-1);
+      const op = (core ?? step.nodes[0]).op.replace(/Conv2dNative$|V\d$/, "");
       const room = db === null ? 18 : 11;
       labels.push(svg("g", { transform: `translate(${box.x} ${box.y})`, fill: this.lookOf(step).text },
         svg("text", { x: 14, y: 17, "font-weight": 600 }, op.length > room ? `${op.slice(0, room - 1)}…` : op),

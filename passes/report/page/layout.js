@@ -12,8 +12,12 @@ function placeSteps() {
   const forward = steps.map((step, index) => step.inputs.filter((input) => input < index));
   const places = steps.map(() => ({ column: 0, lane: 0, last: 0, first: Infinity }));
   const columns = [];
+  let deepest = 0;
   places.forEach((place, index) => {
     for (const input of forward[index]) place.column = Math.max(place.column, places[input].column + 1);
+    // What leaves a loop stands after its body.
+    if (steps[index].nodes[0].op === "Exit") place.column = deepest + 1;
+    deepest = Math.max(deepest, place.column);
     for (const input of forward[index]) {
       places[input].last = Math.max(places[input].last, place.column);
       places[input].first = Math.min(places[input].first, place.column);

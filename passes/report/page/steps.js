@@ -19,7 +19,7 @@ function showDetail(index) {
       ["Step size", range && `${short(range.scale)}, zero at code ${range.zero_point}`],
       ["Clipped", range && histogram && `${percent(clippedShare(step))} of values`],
     ]),
-    histogram && [histogramChart(step, 310, 130, true), html("p", { class: "hint" },
+    histogram && [histogramChart(step, Math.min(byId("detail").clientWidth, 520), 130, true), html("p", { class: "hint" },
       `Float values, on a logarithmic count; ${percent(histogram.zeros / valueCount(histogram))} are zero and left out. `,
       range ? "The frame is the chosen range." : "This result is not rounded.")]);
 }
