@@ -78,8 +78,10 @@ def convert_recorded(quantize, written, name, keeps_sizes):
     def run(status):
         return quantize("--in", source, "--out", written, "--outputs", ",".join(cases), "--min-sqnr=-1000", status=status)
 
-    refused = refused_in(graph, run(status=2).stderr)
-    cases = {value: node for value, node in cases.items() if value.split(":")[0] not in refused}
+    # Leaving outputs out changes what is simplified, and so what is refused.
+    for _ in range(2):
+        refused = refused_in(graph, run(status=None).stderr.partition("cannot express")[2])
+        cases = {value: node for value, node in cases.items() if value.split(":")[0] not in refused}
     run(status=0)
     return feeds, cases
 

@@ -198,7 +198,7 @@ def test_all_inexpressible_nodes_are_named(convert, written):
 def test_float_ops_compute_as_in_tensorflow(quantize, written, name, least, keeps_sizes):
     """Whatever is not refused must be right."""
     feeds, cases = convert_recorded(quantize, written, name, keeps_sizes)
-    assert len(cases) >= least
+    print("CASES",name,keeps_sizes,len(cases)); assert len(cases) >= least
     runner = load(written, "builtin").get_signature_runner()
     results = runner(**{key: feeds[key] for key in runner.get_input_details()})
     check_recorded(cases, [results[value] for value in cases], least_tolerance=1e-5)
