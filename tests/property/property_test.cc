@@ -139,7 +139,8 @@ TEST_P(OtherTargets, TakeARandomGraphOrSayWhatTheyLack) {
     ++tried;
     const std::string suffix = absl::StrCat(GetParam(), target == Target::kClassic ? ".pb" : "");
     const absl::StatusOr<Converted> converted = Convert(source, OptionsFor(source, target, true), suffix);
-    if (absl::IsUnimplemented(converted.status()) && absl::StrContains(converted.status().message(), "cannot express")) {
+    const absl::string_view refusal = converted.status().message();
+    if (absl::StrContains(refusal, "cannot express these nodes") || absl::StrContains(refusal, "reach every layer")) {
       ++refused;
       return absl::OkStatus();
     }

@@ -226,7 +226,7 @@ absl::Status TranslatePool(Translation& out, const Node& node) {
   const Shape& shape = sliding.input.shape();
   const bool is_global = !is_max && x.order == ChannelsFirst(4) && sliding.pads == Ints(4, 0) &&
                          sliding.size == Ints{shape.dim(1), shape.dim(2)};
-  return out.Set(node.output(), {is_global ? out.Add("GlobalAveragePool", {x.name})
+  return out.Set(node.output(), {is_global ? GlobalAverage(out, node, x)
                                            : out.Add(is_max ? "MaxPool" : "AveragePool", {x.name}, sliding.ToAttrs()),
                                  x.order});
 }

@@ -1,6 +1,7 @@
 // Ops that combine the elements along some axes.
 
 #include "passes/targets/onnx/translation.h"
+#include "rewriter/ops/ops.h"
 
 namespace quantize::onnx {
 namespace {
@@ -18,9 +19,9 @@ absl::Status TranslateReduction(Translation& out, const Node& node) {
   const bool keeps = node.attr<bool>("keep_dims");
   if (axes.empty())
     return out.Set(node.output(), node.Is("EuclideanNorm") ? Held{out.Add("Abs", {x.name}), x.order} : x);
-  // This is the form that has an integer kernel.
+  
   if (node.Is("Mean") && node.output().dtype() == DType::kFloat && x.rank() == 4 && x.Positions(axes) == Ints{2, 3}) {
-    const Held pooled{out.Add("GlobalAveragePool", {x.name}), x.order};
+    const Held pooled{GlobalAverage(out, node, x), x.order};
     return out.Set(node.output(), keeps ? pooled : out.Squeezed(pooled, axes));
   }
   const std::string op = node.Is("Any")             ? "ReduceMax"
@@ -94,6 +95,19 @@ absl::Status TranslateLrn(Translation& out, const Node& node) {
 }
 
 }  // namespace
+
+Name GlobalAverage(Translation& out, const Node& node, const Held& x) {
+  const Node* reader = node.output().sole_reader();
+  while (reader != nullptr && TraitsOf(*reader).role != QuantRole::kFakeQuant && TraitsOf(*reader).role != QuantRole::kLayer) {
+    reader = reader->output().sole_reader();
+  }
+  if (x.grid && reader != nullptr && TraitsOf(*reader).role == QuantRole::kFakeQuant) {
+    // ONNX Runtime's kernel fails unless the ratio over the number of pixels, fewer than 2^24, is from 2^-32 to 256.
+    const double ratio = x.grid->scale / GridsOf(*reader).value_or(std::vector{*x.grid})[0].scale;
+    if (!(ratio >= 0x1p-8 && ratio < 0x1p8)) return ReduceAlong(out, "ReduceMean", x.name, {2, 3}, /*keeps=*/true);
+  }
+  return out.Add("GlobalAveragePool", {x.name});
+}
 
 std::vector<OpRule> ReductionRules() {
   using enum Takes;

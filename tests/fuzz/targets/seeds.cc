@@ -2,6 +2,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "passes/quantize.h"
 #include "rewriter/formats/checkpoint/table.h"
 #include "rewriter/formats/files.h"
 #include "rewriter/formats/graph_io.h"
@@ -129,6 +130,22 @@ std::vector<std::string> GraphSeeds() {
       if (!ops.insert(node->op()).second) continue;
       for (const bool feeds_data : {false, true}) seeds.push_back(SerializeAncestry(graph, *node, feeds_data));
     }
+  }
+  return seeds;
+}
+
+std::vector<std::string> ConvertedSeeds(Target target) {
+  std::vector<std::string> seeds;
+  for (const fs::path& path : RepositoryFiles("golden_graphs", "input.pbtxt")) {
+    QuantizeOptions options;
+    options.target = target;
+    options.input_ranges = {{"x", {-2, 2}}};
+    options.fit.effort = Effort::kFast;
+    options.fit.run.threads = 1;
+    options.min_sqnr_db = 0;
+    options.all_integer = true;
+    const absl::StatusOr<Quantized> converted = Quantize(ReadModel(path).value(), options);
+    if (converted.ok()) seeds.push_back(converted->bytes);
   }
   return seeds;
 }

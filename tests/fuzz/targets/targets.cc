@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "absl/strings/str_split.h"
+#include "passes/pipeline/executable.h"
 #include "passes/registry.h"
 #include "rewriter/formats/checkpoint/table.h"
 #include "rewriter/formats/npy.h"
@@ -142,12 +143,21 @@ absl::Status FuzzImport(absl::string_view bytes) {
   return RunPipeline({"simplify", "insert_fake_quant", "lower_eightbit", "make_portable"}, inference.graph, context);
 }
 
+// Another runtime's file, up to the graph that the engine would run.
+absl::Status FuzzForeignModel(absl::string_view bytes) {
+  ASSIGN_OR_RETURN(MetaGraph parsed, ParseMetaGraph(bytes));
+  if (!IsImported(parsed.container)) return InvalidArgument("it is TensorFlow's");
+  Require(VerifyGraph(parsed.graph).ok(), "an imported graph is whole");
+  return LowerImported(parsed.graph);
+}
+
 constexpr std::array kFuzzTargets = {
     FuzzTarget{"checkpoint", FuzzCheckpoint, CheckpointSeeds},
     FuzzTarget{"tensor", FuzzTensor, TensorSeeds},
     FuzzTarget{"arrays", FuzzArrays, ArraySeeds},
     FuzzTarget{"pipeline", FuzzPipeline, PipelineSeeds},
     FuzzTarget{"import", FuzzImport, GraphSeeds, /*takes_graphs=*/true},
+FuzzTarget{"onnx", FuzzForeignModel, [] { return ConvertedSeeds(Target::kOnnx); }},
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "passes/quantize/target.h"
 
 namespace quantize {
 
@@ -39,5 +40,6 @@ std::vector<std::string> TensorSeeds();
 std::vector<std::string> ArraySeeds();
 std::vector<std::string> PipelineSeeds();
 std::vector<std::string> GraphSeeds();
+std::vector<std::string> ConvertedSeeds(Target target);
 
 }  // namespace quantize
