@@ -32,6 +32,10 @@ class Files:
     def onnx(self) -> Path:
         return self.folder / "int8.onnx"
 
+    @property
+    def unsigned_onnx(self) -> Path:
+        return self.folder / "uint8.onnx"
+
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)

@@ -47,16 +47,26 @@ def write_float_onnx(function: Any, path: Path) -> str:
     return str(inputs[0])
 
 
-def quantize_onnx(source: Path, input_name: str, samples: np.ndarray, path: Path) -> None:
-    """Unsigned activations and signed per-channel weights, which ONNX Runtime runs fastest on x86."""
-    reader = SampleReader(input_name, samples)
-    quantization.quantize_static(source, path, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8)
+def quantize_onnx(source: Path, input_name: str, samples: np.ndarray, path: Path, signed: bool = True) -> None:
+    """Unsigned activations and symmetric per-channel weights. Signed ones are what ONNX Runtime runs fastest on x86."""
+    quantization.quantize_static(
+        source,
+        path,
+        SampleReader(input_name, samples),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        weight_type=quantization.QuantType.QInt8 if signed else quantization.QuantType.QUInt8,
+        extra_options={"WeightSymmetric": True},
+    )
 
 
-def write_onnx(function: Any, samples: np.ndarray, path: Path) -> None:
+def write_onnx(function: Any, samples: np.ndarray, path: Path, unsigned_path: Path | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "float.onnx"
-        quantize_onnx(source, write_float_onnx(function, source), samples, path)
+        input_name = write_float_onnx(function, source)
+        quantize_onnx(source, input_name, samples, path)
+        if unsigned_path:
+            quantize_onnx(source, input_name, samples, unsigned_path, signed=False)
 
 
 def main() -> None:
@@ -64,7 +74,7 @@ def main() -> None:
     onnxruntime.disable_telemetry_events()
     for name in arguments.networks:
         files = Files(arguments.cache / name)
-        if files.onnx.exists():
+        if files.unsigned_onnx.exists():
             continue
         files.folder.mkdir(parents=True, exist_ok=True)
         model, samples = networks.build(name)
@@ -72,7 +82,7 @@ def main() -> None:
         files.frozen.write_bytes(freeze(model, None).graph.as_graph_def().SerializeToString())
         single = freeze(model, 1)
         write_tflite(single, samples, files.tflite)
-        write_onnx(single, samples, files.onnx)
+        write_onnx(single, samples, files.onnx, files.unsigned_onnx)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ absl::Status SimplifyFor(const QuantizeOptions& options, Graph& graph, PassConte
   const Target target = options.target;
   if (!TraitsOf(target).unrolls_loops) return absl::OkStatus();
   PassContext unrolling;
-  ASSIGN_OR_RETURN(const bool unrolled, RunPasses({&kUnrollLoops, 1}, graph, unrolling));
+  ASSIGN_OR_RETURN(const bool unrolled, RunPasses(kUnrollingPasses, graph, unrolling));
   if (!unrolling.declined.empty()) {
     const Remark& remark = unrolling.declined.front();
     return InvalidArgument(

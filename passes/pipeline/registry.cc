@@ -61,7 +61,7 @@ std::vector<Step> AllSteps() {
   add_passes(InferencePasses());
   add_passes(SimplifyPasses());
   add_stage({"simplify", "Repeats all the simplifying passes until none finds work"}, Simplify);
-  add_passes({&kUnrollLoops, 1});
+  add_passes(kUnrollingPasses);
   steps.push_back(
       {{"insert_fake_quant", "Places quantizers, finds their ranges and inserts FakeQuant nodes"}, FakeQuantize});
   add_passes({&kLowerEightbit, 1});

@@ -1,4 +1,4 @@
-"""Our .proto files against TensorFlow's own descriptors."""
+"""Our .proto files against TensorFlow's and ONNX's own descriptors."""
 
 import pathlib
 import subprocess
@@ -22,13 +22,18 @@ def describe(field):
     return field.number, kind, field.label == field.LABEL_REPEATED, values
 
 
-@pytest.mark.skipif(not tf.__version__.startswith("2.19."), reason="the schemas follow TensorFlow 2.19")
-def test_fields_are_tensorflows(tmp_path):
+@pytest.fixture
+def pool(tmp_path):
     schemas = [str(path) for path in (ROOT / "rewriter/formats/schema").glob("*.proto")]
     subprocess.run(["protoc", f"-I{ROOT}", "--include_imports", f"-o{tmp_path / 'set'}", *schemas], check=True)
     pool = descriptor_pool.DescriptorPool()
     for file in descriptor_pb2.FileDescriptorSet.FromString((tmp_path / "set").read_bytes()).file:
         pool.Add(file)
+    return pool
+
+
+@pytest.mark.skipif(not tf.__version__.startswith("2.19."), reason="the schemas follow TensorFlow 2.19")
+def test_fields_are_tensorflows(pool):
     roots = (
         saved_model_pb2.SavedModel,
         variable_pb2.VariableDef,
@@ -47,3 +52,20 @@ def test_fields_are_tensorflows(tmp_path):
         fields = [field for field in theirs.fields if field.name not in UNDECLARED]
         assert {f.name: describe(f) for f in ours.fields} == {f.name: describe(f) for f in fields}, theirs.full_name
         pending += [(f.message_type, ours.fields_by_name[f.name].message_type) for f in fields if f.message_type]
+
+
+def test_fields_are_onnxs(pool):
+    """Ours declares only the fields and enumerators that we use."""
+    onnx = pytest.importorskip("onnx")
+    pending = [(onnx.ModelProto.DESCRIPTOR, pool.FindMessageTypeByName("quantize.schema.onnx.ModelProto"))]
+    while pending:
+        theirs, ours = pending.pop()
+        for field in ours.fields:
+            twin = theirs.fields_by_name[field.name]
+            assert describe(field)[:3] == describe(twin)[:3], field.full_name
+            assert field.GetOptions().packed == twin.GetOptions().packed, field.full_name
+            if field.message_type:
+                pending.append((twin.message_type, field.message_type))
+        for enum in ours.enum_types:
+            for value in enum.values:
+                assert theirs.enum_types_by_name[enum.name].values_by_name[value.name].number == value.number

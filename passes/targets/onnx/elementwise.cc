@@ -5,6 +5,7 @@
 
 #include "passes/targets/onnx/translation.h"
 #include "rewriter/graph/matcher.h"
+#include "rewriter/ops/strided.h"
 
 namespace quantize::onnx {
 namespace {
@@ -21,7 +22,7 @@ class Formula {
   // Runtimes have few kernels for narrow integers, and none that selects bools.
   Name Operand(Value value, bool widens_bool = false) const {
     const bool broadcasts_as_is = value.shape().rank() == 0 || order_ == PlainOrder(static_cast<int>(order_.size()));
-    const Name x = broadcasts_as_is ? out_.Plain(value) : out_.Get(value, order_).name;
+    const Name x = broadcasts_as_is ? AlongWholeRows(out_.Plain(value)) : out_.Get(value, order_).name;
     const bool widens = IsNarrow(value.dtype()) && (widens_bool || value.dtype() != DType::kBool);
     return widens ? out_.Cast(x, DType::kInt32) : x;
   }
@@ -47,6 +48,17 @@ class Formula {
 
  private:
   static bool IsNarrow(DType dtype) { return !IsFloating(dtype) && SizeOf(dtype) < 4; }
+
+  // ONNX Runtime spends ten times as long on broadcasting a vector of a few channels as on a row of pixels.
+  Name AlongWholeRows(const Name& x) const {
+    constexpr int64_t kFewChannels = 16, kLongestRow = 4096;
+    const Tensor* vector = out_.FindConstant(x);
+    const Shape& shape = node_.output().shape();
+    const bool is_short =
+        vector != nullptr && vector->rank() == 1 && vector->size() > 1 && vector->size() <= kFewChannels;
+    if (!is_short || shape.rank() != 4 || shape.dim(2) < 2 || shape.dim(2) > kLongestRow) return x;
+    return out_.Const(ops::BroadcastTo(*vector, {shape.dim(2), vector->size()}));
+  }
 
   Translation& out_;
   const Node& node_;
@@ -79,6 +91,7 @@ Name SameOperator(const Formula& f) {
   return result;
 }
 
+Name Relu(const Formula& f) { return f.is_real() ? f("Relu", {f[0]}) : f("Max", {f[0], f.Number(0)}); }
 Name Relu6(const Formula& f) { return f("Clip", {f[0], f.Number(0), f.Number(6)}); }
 Name LeakyRelu(const Formula& f) { return f("LeakyRelu", {f[0]}, {{"alpha", f.node().attr<float>("alpha", 0.2f)}}); }
 Name Square(const Formula& f) { return f("Mul", {f[0], f[0]}); }
@@ -159,7 +172,7 @@ absl::Status TranslateCast(Translation& out, const Node& node) {
 std::vector<OpRule> ElementwiseRules() {
   using enum Takes;
   return {
-      {"Relu Elu Selu Sigmoid Softplus Softsign Tanh Exp Log Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh "
+      {"Elu Selu Sigmoid Softplus Softsign Tanh Exp Log Erf Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh "
        "Atanh "
        "Floor Ceil Rint Round IsNan IsInf",
        kFloat, ByFormula<SameFunction>},
@@ -170,6 +183,7 @@ std::vector<OpRule> ElementwiseRules() {
       {"Equal LogicalAnd LogicalOr", kAny, ByFormula<SameOperator>},
       {"Add AddV2", kNumber, TranslateAdd},
       {"BiasAdd BiasAddV1", kNumber, TranslateBiasAdd},
+      {"Relu", kNumber, ByFormula<Relu>},
       {"Relu6", kNumber, ByFormula<Relu6>},
       {"LeakyRelu", kFloat, ByFormula<LeakyRelu>},
       {"Square", kNumber, ByFormula<Square>},

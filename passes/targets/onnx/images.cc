@@ -66,6 +66,71 @@ absl::Status TranslateResize(Translation& out, const Node& node) {
   return out.Set(node.output(), {out.Add("Resize", inputs, ResizeAttrs(node, has_whole_factors)), x.order});
 }
 
+// A resizing that ONNX lacks is a matrix for each axis, found by resizing the rows of an identity matrix.
+absl::Status ResizeByMatrices(Translation& out, const Node& node) {
+  const Shape &from = node.input(0).shape(), &to = node.output().shape();
+  if (NumElements({from.dim(1), from.dim(2)}) <= 0)
+    return Unsupported("the size of its images is not known; give --input-shape");
+  std::vector<Tensor> inputs(1);
+  for (int i = 1; i < node.num_inputs(); ++i) {
+    RETURN_IF_ERROR(ConstantInput(node, i).status());
+    inputs.push_back(*node.input(i).constant());
+  }
+  Held x = out.Get(node.input(0), ChannelsFirst(4));
+  x.name = out.Cast(x.name, DType::kFloat);
+  for (const int axis : {1, 2}) {
+    // The other axis is one pixel that stays as it is.
+    const int64_t size = from.dim(axis), resized = to.dim(axis);
+    std::vector<Tensor> line = inputs;
+    line[0] = Tensor(DType::kFloat, {1, axis == 1 ? size : 1, axis == 1 ? 1 : size, size});
+    for (int64_t i = 0; i < size; ++i) line[0].mutable_floats()[i * size + i] = 1;
+    for (size_t i = 1; i < line.size(); ++i) {
+      std::vector<float> pair = line[i].ToFloats();
+      pair.at(2 - axis) = i < 3 ? 1 : 0;
+      line[i] = Tensor::Vector(pair).CastTo(line[i].dtype());
+    }
+    ASSIGN_OR_RETURN(const std::vector<Tensor> weights, Evaluate(node, line));
+    const Name matrix = out.Const(weights[0].Reshaped({resized, size}));
+    x = {out.Add("MatMul", axis == 1 ? Names{matrix, x.name} : Names{x.name, out.Transpose(matrix, {1, 0})}), x.order};
+  }
+  return out.Set(node.output(), x);
+}
+
+// Between [batch, size 0, block 0, size 1, block 1, ..., rest] and [blocks..., batch, sizes..., rest].
+absl::Status TranslateBatchMove(Translation& out, const Node& node) {
+  const bool to_batch = node.Is("SpaceToBatchND");
+  ASSIGN_OR_RETURN(const Ints block, ConstantInput(node, 1));
+  ASSIGN_OR_RETURN(const Ints margins, ConstantInput(node, 2));
+  Dims small = (to_batch ? node.output() : node.input(0)).shape().dims();
+  if (NumElements({small.begin() + 1, small.end()}) <= 0)
+    return Unsupported("the size of its images is not known; give --input-shape");
+  small[0] = -1;
+  const auto count = std::ssize(block), rank = std::ssize(small);
+  Dims large = small, interleaved = {-1}, grouped = block;
+  grouped.insert(grouped.end(), small.begin(), small.end());
+  Ints order = PlainOrder(static_cast<int>(rank + count)), pads(2 * rank);
+  order[count] = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    large[i + 1] *= block[i];
+    interleaved.insert(interleaved.end(), {small[i + 1], block[i]});
+    order[i] = 2 * i + 2;
+    order[count + 1 + i] = 2 * i + 1;
+    pads[i + 1] = margins[2 * i];
+    pads[rank + i + 1] = margins[2 * i + 1];
+  }
+  interleaved.insert(interleaved.end(), small.begin() + count + 1, small.end());
+  Name x = out.Plain(node.input(0));
+  if (to_batch) {
+    x = out.Reshape(out.Add("Pad", {x, out.Indices(pads)}), interleaved);
+    return out.Set(node.output(), out.Reshape(out.Transpose(x, order), small));
+  }
+  x = out.Transpose(out.Reshape(x, grouped),
+                    Held{.order = order}.Positions(PlainOrder(static_cast<int>(order.size()))));
+  x = out.Reshape(x, large);
+  for (int64_t i = 1; i <= count; ++i) x = out.Slice(x, i, pads[i], large[i] - pads[rank + i]);
+  return out.Set(node.output(), x);
+}
+
 absl::Status TranslateDepthMove(Translation& out, const Node& node) {
   const Held x =
       out.Get(node.input(0), node.attr<std::string>("data_format") == "NCHW" ? PlainOrder(4) : ChannelsFirst(4));
@@ -132,6 +197,8 @@ std::vector<OpRule> ImageRules() {
   using enum Takes;
   return {
       {"ResizeBilinear ResizeBicubic ResizeNearestNeighbor", kNumber, TranslateResize},
+      {"ResizeArea ScaleAndTranslate", kNumber, ResizeByMatrices},
+      {"SpaceToBatchND BatchToSpaceND", kAny, TranslateBatchMove},
       {"DepthToSpace SpaceToDepth", kFloat, TranslateDepthMove},
       {"ExtractImagePatches", kFloat, TranslatePatches},
       {"NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5", kFloat,

@@ -20,9 +20,11 @@ Ints ImageOrder(const Node& node) {
   return HasChannelsFirst(node) ? PlainOrder(rank) : ChannelsFirst(rank);
 }
 
-// From an attribute that lists every axis.
-Ints SpatialAttr(const Node& node, const char* name) {
-  const Ints order = ImageOrder(node), all = node.attr<Ints>(name);
+// From an attribute that lists every axis, or the input that MaxPoolV2 has in its place.
+Ints SpatialAttr(const Node& node, absl::string_view name) {
+  const Tensor* input =
+      node.Is("MaxPoolV2") && name != "dilations" ? node.input(name == "ksize" ? 1 : 2).constant() : nullptr;
+  const Ints order = ImageOrder(node), all = input != nullptr ? input->ToInts() : node.attr<Ints>(name);
   Ints entries;
   for (size_t i = 2; i < order.size(); ++i) entries.push_back(all.size() == order.size() ? all[order[i]] : 1);
   return entries;
@@ -126,11 +128,7 @@ StoredWeights Store(IntegerWeights weights, bool is_signed) {
 }
 
 // The three inputs of Conv or Gemm. A filter comes as [height, width, inputs of a group, outputs].
-absl::StatusOr<Names> IntegerOperands(Translation& out, const Held& x, IntegerWeights weights,
-                                      const std::vector<float>& bias) {
-  if (!std::all_of(bias.begin(), bias.end(), [](float value) { return std::isfinite(value); })) {
-    return InvalidArgument("its bias holds NaN or infinity; use a checkpoint from before training diverged");
-  }
+Names IntegerOperands(Translation& out, const Held& x, IntegerWeights weights, const std::vector<float>& bias) {
   const IntegerBias steps = FitAccumulator(weights, bias, x.grid->scale, INT32_MAX);
   const StoredWeights stored = Store(weights, out.options().signed_weights);
   const bool is_filter = weights.dims.size() == 4;
@@ -156,7 +154,8 @@ absl::Status TranslateLayer(Translation& out, const Node& node, const Held& x, c
   if (layer.ok() && layer->weights.quantizer != nullptr && x.grid) {
     ASSIGN_OR_RETURN(IntegerWeights weights, IntegersOf(out, node, layer->weights, layer->output_channels()));
     weights.dims = dims;
-    ASSIGN_OR_RETURN(operands, IntegerOperands(out, x, std::move(weights), layer->Bias()));
+    ASSIGN_OR_RETURN(const std::vector<float> bias, FiniteBias(*layer));
+    operands = IntegerOperands(out, x, std::move(weights), bias);
   } else {
     Name weights = out.Plain(node.input(1));
     if (dims != node.input(1).shape().dims()) weights = out.Reshape(weights, dims);
@@ -215,6 +214,7 @@ bool PadsWithFloor(Translation& out, const Node& pad) {
 }
 
 absl::Status TranslatePool(Translation& out, const Node& node) {
+  for (int i = 1; i < node.num_inputs(); ++i) RETURN_IF_ERROR(ConstantInput(node, i).status());
   ASSIGN_OR_RETURN(Sliding sliding, SlidingOf(node, SpatialAttr(node, "ksize")));
   if (!PadsLessThanWindow(sliding)) return Unsupported("a window lies wholly in its padding");
   const bool is_max = node.op().starts_with("Max");
@@ -233,7 +233,11 @@ absl::Status TranslatePool(Translation& out, const Node& node) {
 
 }  // namespace
 
-absl::StatusOr<Held> AffineAsLayer(Translation& out, const ChannelAffine& affine) {
+std::optional<Held> AffineAsLayer(Translation& out, const ChannelAffine& affine) {
+  for (const std::vector<float>& values : {affine.scale, affine.offset}) {
+    if (!std::all_of(values.begin(), values.end(), [](float value) { return std::isfinite(value); }))
+      return std::nullopt;
+  }
   const auto channels = std::ssize(affine.scale);
   IntegerWeights weights{{1, 1, 1, channels}};
   for (const float scale : affine.scale) {
@@ -241,7 +245,7 @@ absl::StatusOr<Held> AffineAsLayer(Translation& out, const ChannelAffine& affine
     weights.scales.push_back(std::max(std::abs(scale) / 127.0, 1e-20));
   }
   const Held x = out.Get(affine.input, ChannelsFirst(4));
-  ASSIGN_OR_RETURN(const Names operands, IntegerOperands(out, x, std::move(weights), affine.offset));
+  const Names operands = IntegerOperands(out, x, std::move(weights), affine.offset);
   return Held{out.Add("Conv", operands, {{"kernel_shape", Ints{1, 1}}, {"group", channels}}), x.order};
 }
 
@@ -256,7 +260,7 @@ std::vector<OpRule> LayerRules() {
   return {
       {"Conv2D Conv3D DepthwiseConv2dNative", Takes::kFloat, TranslateConv},
       {"MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3", Takes::kNumber, TranslateMatMul},
-      {"MaxPool MaxPool3D AvgPool AvgPool3D", Takes::kFloat, TranslatePool},
+      {"MaxPool MaxPoolV2 MaxPool3D AvgPool AvgPool3D", Takes::kFloat, TranslatePool},
   };
 }
 

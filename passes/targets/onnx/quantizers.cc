@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "passes/quantize/placement.h"
-#include "passes/targets/hard_swish.h"
+#include "passes/quantize/table_function.h"
 #include "passes/targets/onnx/layers.h"
 
 namespace quantize::onnx {
@@ -25,25 +25,32 @@ Held RoundTo(Translation& out, Held x, const Grid& learned, double gain, Range c
   return out.OnGrid({out.Add("Clip", {x.name, out.Scalar(kept.min), out.Scalar(kept.max)}), x.order}, grid);
 }
 
-// The tensor that a runtime can compute from codes in one kernel, or nothing if that is the plain translation.
-absl::StatusOr<std::optional<Held>> FusibleCore(Translation& out, const Computation& computation) {
+// The function without its factor, which becomes the gain of `table`.
+std::optional<Held> FusibleTable(Translation& out, const Held& x, Computation& table) {
+  constexpr Grid kGateGrid{.scale = 1.0f / 255};
+  using enum TableFunction::Kind;
+  const std::optional<TableFunction> function = RecognizeTable(table);
+  if (!function || (function->kind != kHardSwish && function->kind != kSwish)) return std::nullopt;
+  table.gain = function->gain;
+  if (function->kind == kHardSwish) return Held{out.Add("HardSwish", {x.name}), x.order};
+  const Held gate = out.OnGrid({out.Add("Sigmoid", {x.name}), x.order}, kGateGrid);
+  return Held{out.Add("Mul", {x.name, gate.name}), x.order};
+}
+
+// A spelling of the computation's core that runtimes have kernels for, if the plain translation is none.
+std::optional<Held> FusibleCore(Translation& out, Computation& computation) {
   if (computation.operands.size() != 1) return std::nullopt;
   const Held x = out.Get(computation.operands[0]);
   if (!x.grid) return std::nullopt;
   if (computation.kind == Computation::Kind::kAffine) return AffineAsLayer(out, *MatchChannelAffine(computation.core));
-  if (IsHardSwish(computation, *x.grid)) {
-    return Held{out.Add("HardSwish", {x.name}), x.order};
-  }
-  return std::nullopt;
+  return computation.kind == Computation::Kind::kTable ? FusibleTable(out, x, computation) : std::nullopt;
 }
 
 absl::Status TranslateActivationQuantizer(Translation& out, const Node& node) {
-  const Grid grid = GridsOf(node)->front();
   Computation computation = Describe(node.input(0));
   if (computation.kind == Computation::Kind::kFloat) computation = {.core = node.input(0)};
-  ASSIGN_OR_RETURN(const std::optional<Held> fusible, FusibleCore(out, computation));
-  const Held core = fusible ? *fusible : out.Get(computation.core);
-  return out.Set(node.output(), RoundTo(out, core, grid, computation.gain, computation.clamp));
+  const Held core = FusibleCore(out, computation).value_or(out.Get(computation.core));
+  return out.Set(node.output(), RoundTo(out, core, GridsOf(node)->front(), computation.gain, computation.clamp));
 }
 
 // Grids of more than eight bits, or one for each channel, are float arithmetic.

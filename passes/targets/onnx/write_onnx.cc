@@ -55,7 +55,10 @@ class ModelWriter {
       : graph_(graph), out_(InterfaceNames(graph), options, context) {}
 
   absl::StatusOr<std::string> Write() && {
-    for (const Node* input : graph_.inputs()) Refuse(*input, AddInput(*input));
+    for (const Node* input : graph_.inputs()) {
+      Refuse(*input, CheckTypes(*input, Takes::kAny));
+      RETURN_IF_ERROR(AddInput(*input));
+    }
     for (const Node* node : AncestorsInOrder(graph_, NodesOf(graph_.output_values()))) Visit(*node);
     Names results;
     for (const Output& output : graph_.outputs()) results.push_back(AddOutput(output));
@@ -84,7 +87,6 @@ class ModelWriter {
       if (port.type.shape.dim(axis) != kUnknownDim) continue;
       port.axis_names[axis] = axis == 0 && file_.inputs.size() == 1 ? "batch" : absl::StrCat(port.name, "_axis_", axis);
     }
-    RETURN_IF_ERROR(CheckTypes(input, Takes::kAny));
     const Node* quantizer = out_.options().integer_io ? InputQuantizer(input.output()) : nullptr;
     if (quantizer == nullptr) return out_.Set(input.output(), port.name);
     const Grid grid = GridsOf(*quantizer)->front();
