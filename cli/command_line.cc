@@ -124,7 +124,7 @@ void AddVerificationFlags(CLI::App& app, Arguments& arguments, const std::string
   QuantizeOptions& options = arguments.options;
   app.option_defaults()->group("Verification");
   app.add_option(data_flag, arguments.data, "Samples to verify on")->type_name("DATA");
-  app.add_option("--labels", arguments.labels, "Their classes, as .npy or one number per line")->type_name("FILE");
+  app.add_option("--labels", arguments.labels, "Their classes, as .npy or one number per line")->type_name("LABELS");
   AddAssignments(app, "--input-range", "NAME=MIN,MAX", "The values that an input takes, when there are no samples",
                  [&](const std::string& name, const std::string& value) {
                    std::vector<float> bounds;
@@ -282,6 +282,13 @@ constexpr Subcommand kSubcommands[] = {
 };
 
 }  // namespace
+
+void AddFlagsOf(const std::string& command, CLI::App& app, Arguments& arguments) {
+  if (command.empty()) AddConvertFlags(app, arguments);
+  for (const Subcommand& subcommand : kSubcommands) {
+    if (command == subcommand.name) subcommand.add_flags(app, arguments);
+  }
+}
 
 Invocation ParseCommandLine(int argc, const char* const* argv) {
   Invocation invocation{.command = ConvertCommand};

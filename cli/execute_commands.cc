@@ -1,17 +1,13 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
-#include "cli/files.h"
+#include "cli/json.h"
+#include "cli/operations.h"
 #include "cli/outputs.h"
 #include "cli/summary.h"
-#include "passes/execute.h"
 
 namespace quantize::cli {
 namespace {
-
-ExecuteOptions ExecuteOptionsOf(const Arguments& arguments) {
-  return {arguments.options.inference, arguments.reference, arguments.options.fit.run};
-}
 
 double GigaPerSecond(int64_t multiply_adds, double seconds) {
   return seconds > 0 ? static_cast<double>(multiply_adds) / seconds / 1e9 : 0;
@@ -19,25 +15,6 @@ double GigaPerSecond(int64_t multiply_adds, double seconds) {
 
 double ShareOfPeak(const BenchResult& result, int64_t multiply_adds, double seconds) {
   return result.peak > 0 ? 1e9 * GigaPerSecond(multiply_adds, seconds) / result.peak : 0;
-}
-
-void PrintJson(const BenchResult& result) {
-  nlohmann::ordered_json json = {{"median_ms", result.median_ms},
-                                 {"min_ms", result.min_ms},
-                                 {"runs", result.runs},
-                                 {"batch", result.batch},
-                                 {"executor", result.executor},
-                                 {"multiply_adds", result.multiply_adds},
-                                 {"share_of_peak", ShareOfPeak(result, result.multiply_adds, result.median_ms / 1e3)}};
-  for (const StepProfile& step : result.steps) {
-    json["steps"].push_back({{"node", step.node},
-                             {"kind", step.kind},
-                             {"fused", step.fused},
-                             {"multiply_adds", step.multiply_adds},
-                             {"median_ms", 1e3 * step.seconds},
-                             {"share_of_peak", ShareOfPeak(result, step.multiply_adds, step.seconds)}});
-  }
-  absl::PrintF("%s\n", json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 void PrintTable(const BenchResult& result) {
@@ -54,11 +31,29 @@ void PrintTable(const BenchResult& result) {
 
 }  // namespace
 
+std::string JsonOf(const BenchResult& result) {
+  nlohmann::ordered_json json = {{"median_ms", result.median_ms},
+                                 {"min_ms", result.min_ms},
+                                 {"runs", result.runs},
+                                 {"batch", result.batch},
+                                 {"executor", result.executor},
+                                 {"multiply_adds", result.multiply_adds},
+                                 {"share_of_peak", ShareOfPeak(result, result.multiply_adds, result.median_ms / 1e3)}};
+  for (const StepProfile& step : result.steps) {
+    json["steps"].push_back({{"node", step.node},
+                             {"kind", step.kind},
+                             {"fused", step.fused},
+                             {"multiply_adds", step.multiply_adds},
+                             {"median_ms", 1e3 * step.seconds},
+                             {"share_of_peak", ShareOfPeak(result, step.multiply_adds, step.seconds)}});
+  }
+  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 absl::Status RunCommand(const Arguments& arguments) {
   RETURN_IF_ERROR(CheckOutputs(arguments));
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
-  ASSIGN_OR_RETURN(const NamedTensors outputs,
-                   RunModel(model, DataAt(arguments.data, arguments), ExecuteOptionsOf(arguments)));
+  ASSIGN_OR_RETURN(const NamedTensors outputs, Run(model, arguments));
   RETURN_IF_ERROR(WriteNpz(arguments.out, outputs));
   if (arguments.quiet) return absl::OkStatus();
   std::vector<TensorReport> written;
@@ -69,9 +64,12 @@ absl::Status RunCommand(const Arguments& arguments) {
 
 absl::Status BenchCommand(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
-  ASSIGN_OR_RETURN(const BenchResult result, BenchModel(model, {ExecuteOptionsOf(arguments), arguments.batch,
-                                                                arguments.seconds, arguments.profile}));
-  (arguments.json ? PrintJson : PrintTable)(result);
+  ASSIGN_OR_RETURN(const BenchResult result, Bench(model, arguments));
+  if (arguments.json) {
+    absl::PrintF("%s\n", JsonOf(result));
+  } else {
+    PrintTable(result);
+  }
   return absl::OkStatus();
 }
 

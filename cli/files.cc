@@ -1,22 +1,17 @@
 #include "cli/files.h"
 
+#include "passes/io.h"
 #include "passes/samples/labels.h"
 
 namespace quantize::cli {
-
-DataSource DataAt(const std::string& path, const Arguments& arguments) {
-  if (path.empty()) return nullptr;
-  return [path, images = arguments.preprocessing](const std::vector<DataInput>& inputs) {
-    return OpenDataset(path, inputs, images);
-  };
-}
 
 absl::StatusOr<QuantizeOptions> LoadOptions(const Arguments& arguments) {
   QuantizeOptions options = arguments.options;
   options.target = arguments.target.value_or(TargetFor(arguments.out));
   options.write.encoding = EncodingFor(arguments.out);
-  options.calibration = DataAt(arguments.calibration, arguments);
-  options.validation = DataAt(arguments.data, arguments);
+  if (!arguments.calibration.empty())
+    options.calibration = DataFromPath(arguments.calibration, arguments.preprocessing);
+  if (!arguments.data.empty()) options.validation = DataFromPath(arguments.data, arguments.preprocessing);
   if (!arguments.labels.empty()) {
     ASSIGN_OR_RETURN(options.labels, ReadLabels(arguments.labels));
   }

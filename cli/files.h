@@ -6,9 +6,6 @@
 
 namespace quantize::cli {
 
-// Empty for an empty path.
-DataSource DataAt(const std::string& path, const Arguments& arguments);
-
 // The options with the data, labels and ranges that the flags name.
 absl::StatusOr<QuantizeOptions> LoadOptions(const Arguments& arguments);
 

@@ -2,8 +2,8 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/json.h"
 #include "cli/summary.h"
-#include "passes/inspect.h"
 
 namespace quantize::cli {
 namespace {
@@ -18,24 +18,6 @@ Json ToJson(const std::vector<TensorReport>& tensors) {
                     {"shape", type.shape.has_rank() ? Json(type.shape.dims()) : Json()}});
   }
   return list;
-}
-
-void PrintInspectionJson(const Inspection& model) {
-  const Json json = {{"format", model.format},
-                     {"nodes", model.nodes},
-                     {"functions", model.functions},
-                     {"variables", model.variables},
-                     {"problem", model.problem.empty() ? Json() : Json(model.problem)},
-                     {"inputs", ToJson(model.inputs)},
-                     {"outputs", ToJson(model.outputs)},
-                     {"integer_layers", model.integer_layers},
-                     {"float_layers", model.float_layers},
-                     {"fake_quant_nodes", model.fake_quant_nodes},
-                     {"constant_bytes", model.constant_bytes},
-                     {"multiply_adds", model.multiply_adds},
-                     {"unknown_ops", model.unknown_ops},
-                     {"ops", model.ops}};
-  absl::PrintF("%s\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
 // Most frequent first, wrapped.
@@ -72,6 +54,24 @@ void PrintText(const Inspection& model) {
 
 }  // namespace
 
+std::string JsonOf(const Inspection& model) {
+  const Json json = {{"format", model.format},
+                     {"nodes", model.nodes},
+                     {"functions", model.functions},
+                     {"variables", model.variables},
+                     {"problem", model.problem.empty() ? Json() : Json(model.problem)},
+                     {"inputs", ToJson(model.inputs)},
+                     {"outputs", ToJson(model.outputs)},
+                     {"integer_layers", model.integer_layers},
+                     {"float_layers", model.float_layers},
+                     {"fake_quant_nodes", model.fake_quant_nodes},
+                     {"constant_bytes", model.constant_bytes},
+                     {"multiply_adds", model.multiply_adds},
+                     {"unknown_ops", model.unknown_ops},
+                     {"ops", model.ops}};
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
 absl::Status InspectCommand(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Model model, ReadModel(arguments.in));
   if (arguments.graph) {
@@ -81,7 +81,11 @@ absl::Status InspectCommand(const Arguments& arguments) {
   }
   ASSIGN_OR_RETURN(const Inspection inspection, Inspect(model, arguments.options.inference));
   if (!arguments.quiet && !arguments.json) PrintNotes(inspection.notes);
-  (arguments.json ? PrintInspectionJson : PrintText)(inspection);
+  if (arguments.json) {
+    absl::PrintF("%s\n", JsonOf(inspection));
+  } else {
+    PrintText(inspection);
+  }
   return absl::OkStatus();
 }
 

@@ -68,12 +68,16 @@ bool LiesWithin(const fs::path& path, const fs::path& folder) {
 }  // namespace
 
 absl::Status CheckOutputs(const Arguments& arguments) {
+  return arguments.out.empty() ? CheckCanCreate(arguments.out) : CheckNamedOutputs(arguments);
+}
+
+absl::Status CheckNamedOutputs(const Arguments& arguments) {
   std::vector<std::pair<std::string, std::string>> outputs = {{"--out", arguments.out},
                                                               {"--save-ranges", arguments.save_ranges}};
   for (const std::string& path : arguments.reports) outputs.emplace_back("--report", path);
   for (auto output = outputs.begin(); output != outputs.end(); ++output) {
     const auto& [flag, path] = *output;
-    if (path.empty() && flag != "--out") continue;
+    if (path.empty()) continue;
     RETURN_IF_ERROR(CheckOutputFile(flag, path, arguments));
     for (auto earlier = outputs.begin(); earlier != output; ++earlier) {
       if (IsSameFile(earlier->second, path)) {

@@ -8,6 +8,9 @@ namespace quantize::cli {
 // another output.
 absl::Status CheckOutputs(const Arguments& arguments);
 
+// The same where --out may be left out.
+absl::Status CheckNamedOutputs(const Arguments& arguments);
+
 // The same for an --out that is a folder.
 absl::Status CheckOutputFolder(const Arguments& arguments);
 

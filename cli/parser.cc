@@ -4,10 +4,12 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "cli/config_file.h"
 #include "cli/manual.h"
+#include "cli/options.h"
 #include "rewriter/formats/files.h"
 #include "rewriter/graph/suggestions.h"
 
@@ -81,7 +83,8 @@ FlagManual ManualOf(const CLI::Option& option) {
   for (const std::string& name : option.get_snames()) flag.names.push_back("-" + name);
   for (const std::string& name : option.get_lnames()) flag.names.push_back("--" + name);
   const std::string type = option.get_type_name();
-  flag.takes_path = type == "FILE" || type == "DIR" || type == "MODEL" || type == "DATA" || type == "PATH";
+  flag.takes_path =
+      type == "FILE" || type == "DIR" || type == "MODEL" || type == "DATA" || type == "PATH" || type == "LABELS";
   if (const size_t open = type.find('{'); open != std::string::npos) {
     flag.choices = absl::StrSplit(type.substr(open), absl::ByAnyChar("{,}"), absl::SkipEmpty());
   }
@@ -125,7 +128,50 @@ std::string ExplainUnknownWord(const CLI::App& app, const CLI::App& command) {
   return absl::StrFormat("unexpected argument '%s'; %s", unknown[0], DidYouMean(word, names, "--help shows the usage"));
 }
 
+// Without the flags that name a model or shape what is printed.
+void AddLibraryFlags(const std::string& command, CLI::App& app, Arguments& arguments) {
+  constexpr absl::string_view kCommandOnly[] = {"help",  "in",         "against",  "json",      "graph",         "list",
+                                                "color", "transforms", "in_graph", "out_graph", "output_as_text"};
+  AddFlagsOf(command, app, arguments);
+  for (CLI::Option* option : app.get_options()) {
+    const std::string name = option->get_single_name();
+    if (!option->nonpositional() || absl::c_linear_search(kCommandOnly, name) || (command == "run" && name == "out"))
+      app.remove_option(option);
+  }
+}
+
 }  // namespace
+
+std::vector<OptionDescription> DescribeOptions(const std::string& command) {
+  CLI::App app;
+  Arguments unused;
+  AddLibraryFlags(command, app, unused);
+  std::vector<OptionDescription> descriptions;
+  for (const CLI::Option* option : app.get_options()) {
+    FlagManual flag = ManualOf(*option);
+    const std::string type = option->get_type_name();
+    descriptions.push_back({.flag = option->get_single_name(),
+                            .help = std::move(flag.summary),
+                            .type = type.substr(0, type.find(':')),
+                            .choices = std::move(flag.choices),
+                            .is_switch = !flag.takes_value,
+                            .repeats = option->get_items_expected_max() > 1});
+  }
+  return descriptions;
+}
+
+absl::StatusOr<Arguments> ParseOptions(const std::string& command, std::vector<std::string> words) {
+  CLI::App app;
+  Arguments arguments;
+  AddLibraryFlags(command, app, arguments);
+  std::reverse(words.begin(), words.end());
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    return absl::InvalidArgumentError(error.what());
+  }
+  return arguments;
+}
 
 void AddCommonFlags(CLI::App& app, Arguments& arguments) {
   app.footer(ExamplesOf(app.get_parent() != nullptr ? app.get_name() : ""));

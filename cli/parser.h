@@ -15,6 +15,9 @@ namespace quantize::cli {
 // --config, --quiet and --verbose. They must be a command's first flags.
 void AddCommonFlags(CLI::App& app, Arguments& arguments);
 
+// All the other flags of a command, or for "" of the conversion.
+void AddFlagsOf(const std::string& command, CLI::App& app, Arguments& arguments);
+
 // Adds the command `completion`, which describes all that `app` has by the time it runs.
 void AddCompletionCommand(CLI::App& app, Invocation& invocation);
 

@@ -8,7 +8,9 @@ tools=$(scripts/python_env.sh tf2)/bin
 git ls-files '*.cc' '*.h' | xargs clang-format --dry-run --Werror
 "$tools/ruff" format --check --quiet .
 "$tools/ruff" check --quiet .
-git ls-files '*.py' ':!tests' | xargs "$tools/mypy"
+git ls-files '*.py' ':!tests' ':!python/quantize' | xargs "$tools/mypy"
+# As built, since the build writes the types of its options.
+MYPYPATH=${1:-build}/python "$tools/mypy" --package quantize
 
 not_generated='(?<!\.pb\.cc)$'
 run-clang-tidy -p "${1:-build}" -quiet -j "$(nproc)" -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-error \

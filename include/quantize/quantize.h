@@ -16,6 +16,7 @@
 #include "passes/quantize.h"
 #include "passes/registry.h"
 #include "passes/report.h"
+#include "passes/transform_graph.h"
 #include "rewriter/graph/matcher.h"
 
 #undef RETURN_IF_ERROR
