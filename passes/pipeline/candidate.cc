@@ -65,7 +65,8 @@ absl::Status CheckFixedRanges(const Placement& placement, const QuantizationPlan
   if (count == 0) return absl::OkStatus();
   missing.resize(std::min(count, kMostNamed));
   return InvalidArgument(
-      "%s needs fixed ranges, and has none for '%s'%s; give --calibration with real samples that reach " "every layer, or else --input-range",
+      "%s needs fixed ranges, and has none for '%s'%s; give --calibration with real samples that reach "
+      "every layer, or else --input-range",
       TraitsOf(target).name, absl::StrJoin(missing, "', '"),
       count > kMostNamed ? absl::StrFormat(" and %d more values", count - kMostNamed) : "");
 }

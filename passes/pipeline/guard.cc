@@ -28,9 +28,9 @@ std::vector<LayerHarm> WithinBudget(const std::vector<LayerHarm>& harm, const Gr
 
 PlacementOptions KeepingFloat(std::span<const LayerHarm> layers, PlacementOptions options) {
   for (const LayerHarm& layer : layers) {
-    options.keep_float[layer.name] =
-        layer.measured_with == 1 ? absl::StrFormat("quantizing it alone gives %.1f dB", layer.alone_db)
-                                 : "it is in one of the most harmful groups of layers";
+    options.keep_float[layer.name] = layer.measured_with == 1
+                                         ? absl::StrFormat("quantizing it alone gives %.1f dB", layer.alone_db)
+                                         : "it is in one of the most harmful groups of layers";
   }
   return options;
 }
@@ -104,7 +104,8 @@ absl::StatusOr<std::vector<LayerHarm>> MeasureHarm(const Fit& fit, const Verifie
     const auto together_db = [](std::span<LayerHarm> group) {
       return group[0].alone_db - 10 * std::log10(static_cast<double>(group.size()));
     };
-    const auto worst = std::min_element(groups.begin(), groups.end(), [&](auto a, auto b) { return together_db(a) < together_db(b); });
+    const auto worst =
+        std::min_element(groups.begin(), groups.end(), [&](auto a, auto b) { return together_db(a) < together_db(b); });
     const std::span<LayerHarm> group = *worst;
     groups.erase(worst);
     // A large group is halved, which finds one bad layer in the fewest trials.

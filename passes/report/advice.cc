@@ -155,9 +155,9 @@ class Advisor {
   }
 
   void OnHarmfulLayers() {
-    Advice advice{
-        "keep_float",
-        "Keep in float the layers that harm the outputs most. They will run more slowly and take four times the space."};
+    Advice advice{"keep_float",
+                  "Keep in float the layers that harm the outputs most. They will run more slowly and take four times "
+                  "the space."};
     const std::vector<double> traced = TraceNoise(findings_);
     // Only those that cause a twentieth of the noise or more.
     advice.steps = Worst(conversion_.summary.verification.WorstDb() + 13, [&](int index) -> std::optional<double> {

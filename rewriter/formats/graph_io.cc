@@ -14,8 +14,8 @@
 #include "rewriter/formats/meta_graph_proto.h"
 #include "rewriter/formats/onnx/read_onnx.h"
 #include "rewriter/formats/sniff.h"
-#include "rewriter/graph/limits.h"
 #include "rewriter/formats/tflite/read_tflite.h"
+#include "rewriter/graph/limits.h"
 
 namespace quantize {
 namespace {

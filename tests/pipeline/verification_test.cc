@@ -97,7 +97,9 @@ TEST(GuardTest, FindsOneHarmfulLayerAmongHundredsInFewTrials) {
   n.options.all_integer = false;
   n.options.fit.effort = Effort::kFast;
   int trials = 0;
-  n.options.fit.run.progress = [&](absl::string_view task, int64_t, int64_t) { trials += task == "finding harmful layers" ? 1 : 0; };
+  n.options.fit.run.progress = [&](absl::string_view task, int64_t, int64_t) {
+    trials += task == "finding harmful layers" ? 1 : 0;
+  };
   Value y = n.Conv("narrow", FragileNetwork(n), 1, 1);
   for (int i = 0; i < 200; ++i) y = n.Conv("copy", y, Tensor::Of<float>({1, 1, 1, 1}, {-1}));
   ASSERT_OK_AND_ASSIGN(const Quantized result, n.Quantize(y));

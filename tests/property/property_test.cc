@@ -150,7 +150,8 @@ TEST_P(OtherTargets, TakeARandomGraphOrSayWhatTheyLack) {
   EXPECT_LE(refused, 1 + tried / 4);
 }
 
-INSTANTIATE_TEST_SUITE_P(All, OtherTargets, testing::Values("classic", "onnx"), [](const auto& info) { return info.param; });
+INSTANTIATE_TEST_SUITE_P(All, OtherTargets, testing::Values("classic", "onnx"),
+                         [](const auto& info) { return info.param; });
 
 }  // namespace
 }  // namespace quantize::property

@@ -19,7 +19,7 @@ absl::Status TranslateReduction(Translation& out, const Node& node) {
   const bool keeps = node.attr<bool>("keep_dims");
   if (axes.empty())
     return out.Set(node.output(), node.Is("EuclideanNorm") ? Held{out.Add("Abs", {x.name}), x.order} : x);
-  
+
   if (node.Is("Mean") && node.output().dtype() == DType::kFloat && x.rank() == 4 && x.Positions(axes) == Ints{2, 3}) {
     const Held pooled{GlobalAverage(out, node, x), x.order};
     return out.Set(node.output(), keeps ? pooled : out.Squeezed(pooled, axes));
@@ -98,7 +98,8 @@ absl::Status TranslateLrn(Translation& out, const Node& node) {
 
 Name GlobalAverage(Translation& out, const Node& node, const Held& x) {
   const Node* reader = node.output().sole_reader();
-  while (reader != nullptr && TraitsOf(*reader).role != QuantRole::kFakeQuant && TraitsOf(*reader).role != QuantRole::kLayer) {
+  while (reader != nullptr && TraitsOf(*reader).role != QuantRole::kFakeQuant &&
+         TraitsOf(*reader).role != QuantRole::kLayer) {
     reader = reader->output().sole_reader();
   }
   if (x.grid && reader != nullptr && TraitsOf(*reader).role == QuantRole::kFakeQuant) {

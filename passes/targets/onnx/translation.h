@@ -110,7 +110,8 @@ absl::StatusOr<Ints> ConstantInput(const Node& node, int index);
 absl::StatusOr<Ints> ConstantAxes(const Node& node, int index, int rank);
 absl::StatusOr<int64_t> ConstantAxis(const Node& node, int index, int rank);
 
-// The mean of each channel of an NCHW image, as `node` computes it, in the form that has an integer kernel if that works.
+// The mean of each channel of an NCHW image, as `node` computes it, in the form that has an integer kernel if that
+// works.
 Name GlobalAverage(Translation& out, const Node& node, const Held& x);
 
 // A constant, or FakeQuant on one. Such nodes need no rule, since Translation::Get() evaluates them.

@@ -157,7 +157,7 @@ constexpr std::array kFuzzTargets = {
     FuzzTarget{"arrays", FuzzArrays, ArraySeeds},
     FuzzTarget{"pipeline", FuzzPipeline, PipelineSeeds},
     FuzzTarget{"import", FuzzImport, GraphSeeds, /*takes_graphs=*/true},
-FuzzTarget{"onnx", FuzzForeignModel, [] { return ConvertedSeeds(Target::kOnnx); }},
+    FuzzTarget{"onnx", FuzzForeignModel, [] { return ConvertedSeeds(Target::kOnnx); }},
 };
 
 }  // namespace
