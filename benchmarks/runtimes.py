@@ -27,6 +27,10 @@ class Contest:
 CONTESTS = {
     "tflite": Contest(peers.xnnpack, lambda files: files.tflite, "quantize.tflite"),
     "tflite_expanded": Contest(peers.xnnpack, lambda files: files.tflite, "expanded.tflite", ("--expand-hard-swish",)),
+    "onnx_uint8": Contest(peers.onnx_runtime, lambda files: files.unsigned_onnx, "quantize.onnx"),
+    "onnx_int8": Contest(peers.onnx_runtime, lambda files: files.onnx, "signed.onnx", ("--signed-weights",)),
+    "openvino_uint8": Contest(peers.open_vino, lambda files: files.unsigned_onnx, "quantize.onnx"),
+    "openvino_int8": Contest(peers.open_vino, lambda files: files.onnx, "signed.onnx", ("--signed-weights",)),
 }
 
 

@@ -150,7 +150,7 @@ TEST_P(OtherTargets, TakeARandomGraphOrSayWhatTheyLack) {
   EXPECT_LE(refused, 1 + tried / 4);
 }
 
-INSTANTIATE_TEST_SUITE_P(All, OtherTargets, testing::Values("classic", "onnx"),
+INSTANTIATE_TEST_SUITE_P(All, OtherTargets, testing::Values("classic", "tflite", "onnx"),
                          [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -46,11 +46,9 @@ def run_tensorflow(path, trials, names):
 
 
 def run_tflite(path, trials, names):
-    from ai_edge_litert.interpreter import Interpreter
-
     results = []
     for feeds in trials:
-        runner = Interpreter(model_path=str(path), num_threads=1).get_signature_runner()
+        runner = tf.lite.Interpreter(model_path=str(path), num_threads=1).get_signature_runner()
         outputs = runner(**{name: feeds[name] for name in runner.get_input_details()})
         results.append([outputs[name] for name in names])
     return results
@@ -107,6 +105,11 @@ def test_sources_mean_the_same_to_tensorflow(folder):
 @pytest.mark.parametrize("target", ["float", "eightbit", "classic"])
 def test_results_run_in_tensorflow(folder, target):
     check(list(folder.glob(f"*.{target}.pb")), run_tensorflow)
+
+
+@pytest.mark.skipif(IS_TF1, reason="TensorFlow 1.14 has no int8 interpreter")
+def test_results_run_in_tensorflow_lite(folder):
+    check(list(folder.glob("*.tflite")), run_tflite)
 
 
 def test_results_run_in_onnx_runtime(folder):

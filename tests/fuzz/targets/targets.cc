@@ -157,6 +157,7 @@ constexpr std::array kFuzzTargets = {
     FuzzTarget{"arrays", FuzzArrays, ArraySeeds},
     FuzzTarget{"pipeline", FuzzPipeline, PipelineSeeds},
     FuzzTarget{"import", FuzzImport, GraphSeeds, /*takes_graphs=*/true},
+    FuzzTarget{"tflite", FuzzForeignModel, [] { return ConvertedSeeds(Target::kTflite); }},
     FuzzTarget{"onnx", FuzzForeignModel, [] { return ConvertedSeeds(Target::kOnnx); }},
 };
 
