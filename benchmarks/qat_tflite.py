@@ -17,7 +17,9 @@ BATCH = 500
 def in_tensorflow(export: pathlib.Path, images: np.ndarray) -> np.ndarray:
     with tf.Graph().as_default(), tf.Session() as session:
         tf.import_graph_def(tf.GraphDef.FromString(export.read_bytes()), name="")
-        return np.concatenate([session.run("logits:0", {"images:0": x}) for x in np.split(images, len(images) // BATCH)])
+        return np.concatenate(
+            [session.run("logits:0", {"images:0": x}) for x in np.split(images, len(images) // BATCH)]
+        )
 
 
 def in_tflite(export: pathlib.Path, images: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ bool Rearranges(const Node& node) {
   return IsReshaping(node) || node.IsAnyOf({"Identity", "Transpose", "Slice", "StridedSlice", "Pad", "ReverseV2"});
 }
 
-WeightPath Trace(Value value) {
+WeightPath TraceWeights(Value value) {
   WeightPath path;
   while (Rearranges(*value.node) && HasConstantParameters(*value.node) &&
          path.rearrangements.size() < kMostRearrangements) {
@@ -85,10 +85,10 @@ bool IsUniform(const std::vector<Grid>& grids) {
 
 }  // namespace
 
-bool IsConstantWeights(Value value) { return value && Trace(value).stored != nullptr; }
+bool IsConstantWeights(Value value) { return value && TraceWeights(value).stored != nullptr; }
 
 absl::StatusOr<Weights> ReadWeights(const Node& layer) {
-  const WeightPath path = Trace(layer.input(1));
+  const WeightPath path = TraceWeights(layer.input(1));
   if (path.stored == nullptr || path.stored->size() == 0) return Unsupported("the weights are not constant");
   Weights weights{*path.stored};
   if (path.fake_quant != nullptr) {

@@ -57,7 +57,8 @@ def page(chromium, request):
     """Whatever the test did, the page must end up sound."""
     page = Page(chromium)
     yield page
-    if folder := os.environ.get("QUANTIZE_SCREENSHOTS"):
+    folder = os.environ.get("QUANTIZE_SCREENSHOTS")
+    if folder:
         size = page.evaluate("({width: innerWidth, height: document.documentElement.scrollHeight})")
         chromium.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", dict(size, deviceScaleFactor=1, mobile=False))
         chromium.save_screenshot(f"{folder}/{request.node.name}.png")

@@ -76,7 +76,9 @@ def convert_recorded(quantize, written, name, keeps_sizes):
     source.write_bytes(graph.SerializeToString())
 
     def run(status):
-        return quantize("--in", source, "--out", written, "--outputs", ",".join(cases), "--min-sqnr=-1000", status=status)
+        return quantize(
+            "--in", source, "--out", written, "--outputs", ",".join(cases), "--min-sqnr=-1000", status=status
+        )
 
     # Leaving outputs out changes what is simplified, and so what is refused.
     for _ in range(2):

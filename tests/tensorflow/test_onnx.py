@@ -143,7 +143,9 @@ def recurrent(n, x):
     zeros = tf.zeros([tf.shape(x)[0], units])
     peepholes = {name: n.constant(units, scale=0.3) for name in ("wci", "wcf", "wco")}
     weights = {"w": n.constant(48 + units, 4 * units, scale=0.1), "b": n.constant(4 * units)}
-    lstm = tf.raw_ops.BlockLSTM(seq_len_max=19, x=steps, cs_prev=zeros, h_prev=zeros, use_peephole=True, **peepholes, **weights)
+    lstm = tf.raw_ops.BlockLSTM(
+        seq_len_max=19, x=steps, cs_prev=zeros, h_prev=zeros, use_peephole=True, **peepholes, **weights
+    )
     return n.dense(lstm.h[-1], 5)
 
 

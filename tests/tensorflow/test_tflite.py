@@ -51,7 +51,11 @@ def operators(path):
 
 
 def float_operators(path):
-    return [name for name, _, dtype in operators(path) if dtype == schema.TensorType.FLOAT32 and name not in ("QUANTIZE", "RESHAPE")]
+    return [
+        name
+        for name, _, dtype in operators(path)
+        if dtype == schema.TensorType.FLOAT32 and name not in ("QUANTIZE", "RESHAPE")
+    ]
 
 
 def slots(module_text):
@@ -198,7 +202,8 @@ def test_all_inexpressible_nodes_are_named(convert, written):
 def test_float_ops_compute_as_in_tensorflow(quantize, written, name, least, keeps_sizes):
     """Whatever is not refused must be right."""
     feeds, cases = convert_recorded(quantize, written, name, keeps_sizes)
-    print("CASES",name,keeps_sizes,len(cases)); assert len(cases) >= least
+    print("CASES", name, keeps_sizes, len(cases))
+    assert len(cases) >= least
     runner = load(written, "builtin").get_signature_runner()
     results = runner(**{key: feeds[key] for key in runner.get_input_details()})
     check_recorded(cases, [results[value] for value in cases], least_tolerance=1e-5)

@@ -70,9 +70,10 @@ Value ReadDepthwise(Step& step, absl::string_view name) {
   const auto& options = step.options<lite::DepthwiseConv2DOptions>();
   const Value filter = step.Take(ReadFilter(step, 4, 3));
   if (!step.status().ok()) return filter;
-  const Dims dims = IntsOf(step.operand(1).shape());
-  const Value shaped = step.Add(
-      "Reshape", {filter, step.graph().Indices({dims[1], dims[2], -1, std::max(options.depth_multiplier(), 1)})});
+  const Dims dims = IntsOf(step.operand(1).shape()), input = IntsOf(step.operand(0).shape());
+  if (input.size() != 4) return step.Take(InvalidArgument("its input has %d axes instead of 4", input.size()));
+  // The interpreter ignores the option depth_multiplier, and so converters need not set it.
+  const Value shaped = step.Add("Reshape", {filter, step.graph().Indices({dims[1], dims[2], input[3], -1})});
   return FinishLayer(step, step.Add(name, {step.Input(0), shaped}, DilatedAttrs(options)),
                      options.fused_activation_function());
 }
