@@ -13,6 +13,7 @@
 #include "passes/samples/synthetic.h"
 #include "passes/simplify/simplify.h"
 #include "passes/simplify/unroll_loops.h"
+#include "passes/targets/refusals.h"
 #include "rewriter/graph/suggestions.h"
 
 namespace quantize {
@@ -52,12 +53,9 @@ absl::Status SimplifyFor(const QuantizeOptions& options, Graph& graph, PassConte
   if (!TraitsOf(target).unrolls_loops) return absl::OkStatus();
   PassContext unrolling;
   ASSIGN_OR_RETURN(const bool unrolled, RunPasses(kUnrollingPasses, graph, unrolling));
-  if (!unrolling.declined.empty()) {
-    const Remark& remark = unrolling.declined.front();
-    return InvalidArgument(
-        "%s needs loops and conditionals unrolled, which fails at '%s': %s. --target eightbit keeps them",
-        TraitsOf(target).name, remark.node, remark.reason);
-  }
+  Refusals refusals;
+  for (const Remark& remark : unrolling.declined) refusals.AddControlFlow(remark.node, remark.reason);
+  RETURN_IF_ERROR(refusals.ToStatus(target));
   return unrolled ? Simplify(graph, context = {}) : absl::OkStatus();
 }
 

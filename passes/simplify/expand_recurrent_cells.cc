@@ -88,7 +88,8 @@ Outcome ExpandCell(const Node& node, Patch& patch) {
     const int64_t length = node.input(1).shape().dim(0);
     const int64_t steps = node.input(0).constant() != nullptr ? node.input(0).constant()->ToInts()[0] : -1;
     if (length <= 0 || length > kMostSteps || steps < 0 || steps > length) {
-      return Outcome::Decline(absl::StrCat("its number of steps is not a constant up to ", kMostSteps));
+      return Outcome::Decline(absl::StrFormat(
+          "its number of steps is no constant up to %d; --input-shape fixes the length of a sequence", kMostSteps));
     }
     results = AddLstmSequence(patch, node, steps, length);
   }

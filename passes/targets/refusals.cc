@@ -15,6 +15,10 @@ void Refusals::AddUnknownOp(const Node& node) {
                                         : "the target has no such op");
 }
 
+void Refusals::AddControlFlow(const std::string& node, const std::string& reason) {
+  names_[{"The loop or conditional at", reason}].push_back(node);
+}
+
 absl::Status Refusals::ToStatus(Target target) const {
   if (names_.empty()) return absl::OkStatus();
   std::string lines;

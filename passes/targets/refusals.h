@@ -17,6 +17,8 @@ class Refusals {
   void Add(const Node& node, absl::string_view reason);
   // For an op that the target lacks altogether.
   void AddUnknownOp(const Node& node);
+  // For a loop or conditional that could not be unrolled at this node.
+  void AddControlFlow(const std::string& node, const std::string& reason);
 
   // OK if there is none. Nodes of one op and reason share a line.
   absl::Status ToStatus(Target target) const;

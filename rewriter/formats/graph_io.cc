@@ -124,10 +124,10 @@ Encoding EncodingFor(const std::filesystem::path& path) {
 }
 
 absl::StatusOr<MetaGraph> ParseMetaGraph(absl::string_view bytes) {
-  if (IsTflite(bytes)) return ReadTflite(bytes);
   if (bytes.size() > limits::kModelFileBytes)
     return InvalidArgument("it exceeds protobuf's limit of 2 GiB, so it is no graph");
   ASSIGN_OR_RETURN(const Outline outline, Sniff(bytes));
+  if (outline.container == Container::kTflite) return ReadTflite(bytes);
   if (outline.container == Container::kOnnx) return ReadOnnx(bytes);
   MetaGraph result{outline.container};
   schema::MetaGraphDef proto;

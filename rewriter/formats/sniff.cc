@@ -13,6 +13,7 @@
 #include "rewriter/formats/checkpoint/table.h"
 #include "rewriter/formats/mistaken_files.h"
 #include "rewriter/formats/schema/meta_graph.pb.h"
+#include "rewriter/formats/tflite/read_tflite.h"
 
 namespace quantize {
 namespace {
@@ -133,6 +134,7 @@ absl::StatusOr<Outline> SniffBinary(absl::string_view bytes) {
 }  // namespace
 
 absl::StatusOr<Outline> Sniff(absl::string_view bytes) {
+  if (IsTflite(bytes)) return Outline{Encoding::kBinary, Container::kTflite, bytes};
   RETURN_IF_ERROR(RefuseOtherFormats(bytes));
   if (!IsText(bytes)) return SniffBinary(bytes);
   const absl::string_view text = WithoutByteOrderMark(bytes);

@@ -101,7 +101,7 @@ TEST(GuardTest, FindsOneHarmfulLayerAmongHundredsInFewTrials) {
     trials += task == "finding harmful layers" ? 1 : 0;
   };
   Value y = n.Conv("narrow", FragileNetwork(n), 1, 1);
-  for (int i = 0; i < 200; ++i) y = n.Conv("copy", y, Tensor::Of<float>({1, 1, 1, 1}, {-1}));
+  for (int i = 0; i < 400; ++i) y = n.Conv("copy", y, Tensor::Of<float>({1, 1, 1, 1}, {-1}));
   ASSERT_OK_AND_ASSIGN(const Quantized result, n.Quantize(y));
   EXPECT_THAT(FloatLayers(result.report), testing::AnyOf(ElementsAre("fragile"), ElementsAre("pair", "fragile")));
   EXPECT_THAT(trials, AllOf(testing::Gt(0), testing::Lt(100)));

@@ -81,7 +81,7 @@ def convert_recorded(quantize, written, name, keeps_sizes):
         )
 
     # Leaving outputs out changes what is simplified, and so what is refused.
-    for _ in range(2):
+    for _ in range(3):
         refused = refused_in(graph, run(status=None).stderr.partition("cannot express")[2])
         cases = {value: node for value, node in cases.items() if value.split(":")[0] not in refused}
     run(status=0)
@@ -91,6 +91,9 @@ def convert_recorded(quantize, written, name, keeps_sizes):
 def check_recorded(cases, results, least_tolerance=1e-6):
     for (value, node), result in zip(cases.items(), results):
         expected = tf.make_ndarray(node.attr["value"].tensor)
+        if value.startswith("MatMul") and expected.dtype == np.float64:
+            # Layers compute in float.
+            expected = expected.astype("f")
         assert (result.dtype, result.shape) == (expected.dtype, expected.shape), value
         tolerance = max(node.attr["_tolerance"].f, least_tolerance)
         np.testing.assert_allclose(result, expected, rtol=tolerance, atol=tolerance, err_msg=value)

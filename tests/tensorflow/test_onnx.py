@@ -170,7 +170,7 @@ def test_a_detector_is_verified_before_its_suppression(convert, float_result):
 
 
 @pytest.mark.parametrize("keeps_sizes", [True, False], ids=["sizes", "ranks"])
-@pytest.mark.parametrize(("name", "least"), [("array", 79), ("math", 148), ("network", 20)])
+@pytest.mark.parametrize(("name", "least"), [("array", 79), ("math", 148), ("network", 44)])
 def test_float_ops_compute_as_in_tensorflow(quantize, written, name, least, keeps_sizes):
     """Whatever is not refused must be right."""
     feeds, cases = convert_recorded(quantize, written, name, keeps_sizes)

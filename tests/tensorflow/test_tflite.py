@@ -198,14 +198,17 @@ def test_all_inexpressible_nodes_are_named(convert, written):
 
 
 @pytest.mark.parametrize("keeps_sizes", [True, False], ids=["sizes", "ranks"])
-@pytest.mark.parametrize(("name", "least"), [("array", 1), ("math", 1), ("network", 1)])
+@pytest.mark.parametrize(("name", "least"), [("array", 80), ("math", 126), ("network", 44)])
 def test_float_ops_compute_as_in_tensorflow(quantize, written, name, least, keeps_sizes):
     """Whatever is not refused must be right."""
     feeds, cases = convert_recorded(quantize, written, name, keeps_sizes)
-    print("CASES", name, keeps_sizes, len(cases))
     assert len(cases) >= least
     runner = load(written, "builtin").get_signature_runner()
     results = runner(**{key: feeds[key] for key in runner.get_input_details()})
+    if name == "math":
+        # The maximum of no elements is the lowest float there.
+        assert (results["Max_2:0"] == np.finfo("f").min).all()
+        del cases["Max_2:0"]
     check_recorded(cases, [results[value] for value in cases], least_tolerance=1e-5)
 
 

@@ -55,6 +55,10 @@ absl::Status TranslateResize(Translation& out, const Node& node) {
   }
   const Held x = out.Get(node.input(0), ChannelsFirst(4));
   Names inputs = {node.input(0).dtype() == node.output().dtype() ? x.name : out.Cast(x.name, DType::kFloat), "", ""};
+  // ONNX Runtime would move a Transpose through the Resize, and then fail to shrink the images in that layout.
+  if (node.Is("ResizeBicubic")) {
+    inputs[0] = out.Add("Reshape", {inputs[0], out.Add("Shape", {inputs[0]})}, {{"allowzero", int64_t{1}}});
+  }
   if (has_whole_factors) {
     inputs[2] =
         out.Const(Tensor::Vector(Ints{1, 1, to.dim(1) / from.dim(1), to.dim(2) / from.dim(2)}).CastTo(DType::kFloat));

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include "passes/targets/tflite/layer_operator.h"
@@ -85,11 +86,26 @@ absl::Status Cumsum(Translation& out, const Node& node, Op op) {
                   lite::CreateCumsumOptions(out.file(), node.attr<bool>("exclusive"), node.attr<bool>("reverse")));
 }
 
+// TensorFlow drops a box that overlaps by more than the threshold, and none in soft mode. TensorFlow Lite drops one
+// that reaches it, in either mode.
+absl::StatusOr<TensorId> SuppressingOverlap(Translation& out, const Node& node) {
+  constexpr float kUnreachable = 2;
+  if (const Value sigma = node.input(5)) {
+    if (sigma.constant() == nullptr) return Unsupported("its soft_nms_sigma is not constant");
+    if (sigma.constant()->ToFloats()[0] > 0) return out.Scalar(kUnreachable);
+  }
+  const Value given = node.input(3);
+  if (given && given.constant() == nullptr) return out.Real(given);
+  const float threshold = given ? given.constant()->ToFloats()[0] : node.attr<float>("iou_threshold", 0.5f);
+  // A runtime may flush the float after zero to zero.
+  return out.Scalar(std::max(std::nextafter(threshold, kUnreachable), std::numeric_limits<float>::min()));
+}
+
 // The operator pads its results to the most boxes allowed, and counts the valid ones.
 absl::Status SuppressBoxes(Translation& out, const Node& node, Op op) {
-  TensorIds inputs;
-  for (const Value input : node.inputs()) inputs.push_back(out.Real(input));
-  if (inputs.size() == 3) inputs.push_back(out.Scalar(node.attr<float>("iou_threshold", 0.5f)));
+  ASSIGN_OR_RETURN(const TensorId overlap, SuppressingOverlap(out, node));
+  TensorIds inputs = {out.Real(node.input(0)), out.Real(node.input(1)), out.Real(node.input(2)), overlap};
+  for (int i = 4; i < node.num_inputs(); ++i) inputs.push_back(out.Real(node.input(i)));
   if (inputs.size() == 4) inputs.push_back(out.Scalar(std::numeric_limits<float>::lowest()));
   if (node.attr<bool>("pad_to_max_output_size")) return out.Emit(node, op, inputs);
   const int lists = op == Op::NON_MAX_SUPPRESSION_V5 ? 2 : 1;
