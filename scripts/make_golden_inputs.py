@@ -56,7 +56,10 @@ def seeded_input(placeholder: tf.Tensor, trial: int) -> np.ndarray:
 def record(graph: v1.GraphDef) -> Dict[str, np.ndarray]:
     """TensorFlow's inputs and outputs, as `in/0/x` and `out/0/y` for trial 0."""
     arrays = {}
-    with tf.Graph().as_default(), v1.Session() as session:
+    config = v1.ConfigProto()
+    # Some cases are graphs that the optimizer breaks.
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
         tf.import_graph_def(graph, name="")
         inputs = [op for op in session.graph.get_operations() if op.type == "Placeholder"]
         outputs = {node.name: f"{node.name}:0" for node in graph.node if re.fullmatch(r"y\d*", node.name)}

@@ -20,9 +20,6 @@ Shape RecordedShape(Value value) {
   return ElementOr(value.node->attr<std::vector<Shape>>("_output_shapes"), value.port);
 }
 
-// Before this version an empty shape meant any that was not fully known.
-constexpr int kFirstProducerWithScalarShapes = 22;
-
 // Frozen graphs of any age state no version, so a shape that old producers could not write decides.
 bool HasLegacyShapes(const Graph& graph) {
   const auto is_modern = [](const Node& node) {

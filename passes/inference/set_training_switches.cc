@@ -154,11 +154,11 @@ SwitchResult SetTrainingSwitches(Graph& graph, const NodeSet& pinned, Notes& not
       continue;
     }
     if (current && (*current != 0) == *value) continue;
-    if (evidence.quantizes[*value] > 0) {
-      ++delays;
-    } else if (condition.num_inputs() == 0 || condition.Is("PlaceholderWithDefault")) {
+    if (condition.num_inputs() == 0 || condition.Is("PlaceholderWithDefault")) {
       notes.push_back(
           absl::StrFormat("Set the training switch '%s' to %s.", condition.name(), *value ? "true" : "false"));
+    } else if (evidence.quantizes[*value] > 0) {
+      ++delays;
     }
     const Shape& shape = condition.output().shape();
     MakeConst(graph, condition, Filled(evidence.dtype, shape.num_elements() == 1 ? shape.dims() : Dims(), *value));

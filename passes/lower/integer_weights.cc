@@ -57,6 +57,17 @@ void UnifyZeroPoint(IntegerWeights& weights, const std::vector<Grid>& grids, int
   }
 }
 
+// TensorFlow's optimizer replaces a QuantizedMatMul with zeros if every code of its weights is 0.
+void AvoidAllZeroCodes(IntegerWeights& weights) {
+  const auto is_zero_code = [&](int16_t step) { return step + weights.zero_point == 0; };
+  if (!std::all_of(weights.steps.begin(), weights.steps.end(), is_zero_code)) return;
+  if (weights.zero_point < 255) {
+    ++weights.zero_point;
+    return;
+  }
+  for (size_t column = 0; column < weights.scales.size(); ++column) weights.Rescale(column, 255.0 / 254);
+}
+
 std::vector<int64_t> ColumnReach(const IntegerWeights& weights) {
   std::vector<uint32_t> sums(weights.scales.size());
   for (size_t row = 0; row < weights.steps.size(); row += sums.size()) {
@@ -107,6 +118,7 @@ absl::StatusOr<IntegerWeights> ToIntegers(const Weights& weights, int64_t column
     }
   }
   UnifyZeroPoint(result, grids, preferred_zero_point);
+  AvoidAllZeroCodes(result);
   return result;
 }
 

@@ -5,6 +5,7 @@
 // Each pass is described at the top of the file that has its name.
 namespace quantize::portable {
 
+absl::StatusOr<bool> AvoidOptimizerFaults(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CompleteAttributes(Graph& graph, PassContext& context);
 absl::StatusOr<bool> EnterConstants(Graph& graph, PassContext& context);
 absl::StatusOr<bool> MarkOutputs(Graph& graph, PassContext& context);

@@ -9,6 +9,7 @@ std::span<const Pass> PortablePasses() {
       {"replace_new_ops", "Spells ops that TensorFlow 1.14 lacks with those it has", portable::ReplaceNewOps},
       {"portable_windows", "Spells convolutions and pools so that every CPU kernel takes them",
        portable::PortableWindows},
+      {"avoid_optimizer_faults", "Respells what TensorFlow's graph optimizer breaks", portable::AvoidOptimizerFaults},
       {"enter_constants", "Brings the constants that a loop reads into its frame", portable::EnterConstants},
       {"mark_outputs", "Gives the outputs their names, and marks their nodes", portable::MarkOutputs},
       {"complete_attributes", "Fills in the types and counts that TensorFlow requires", portable::CompleteAttributes},

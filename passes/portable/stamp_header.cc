@@ -12,8 +12,6 @@ namespace quantize::portable {
 namespace {
 
 constexpr int kProducerOf114 = 38;
-// Up to this version, an empty Placeholder shape means "unknown", not "scalar".
-constexpr int kLastProducerWithoutScalars = 21;
 
 struct Retirement {
   int version;
@@ -80,7 +78,7 @@ bool DropUnusedFunctions(Graph& graph) {
 absl::StatusOr<bool> StampHeader(Graph& graph, PassContext& /*context*/) {
   GraphHeader& header = graph.header();
   const int producer = NewestProducerFor(graph);
-  if (header.producer.value_or(0) <= kLastProducerWithoutScalars && producer > kLastProducerWithoutScalars) {
+  if (header.producer.value_or(0) < kFirstProducerWithScalarShapes && producer >= kFirstProducerWithScalarShapes) {
     for (const Node* node : graph.nodes()) {
       if (node->Is("Placeholder") && node->attr<Shape>("shape").rank() == 0) graph.SetAttr(*node, "shape", Shape());
     }

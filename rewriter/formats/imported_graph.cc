@@ -115,6 +115,7 @@ absl::StatusOr<MetaGraph> ImportedGraph::Finish(Container container) && {
   graph_.SetInputs(std::move(inputs_));
   graph_.SetOutputs(std::move(outputs_));
   NameAndMarkOutputs(graph_);
+  graph_.header().producer = kFirstProducerWithScalarShapes;
   return MetaGraph{container, std::move(graph_)};
 }
 

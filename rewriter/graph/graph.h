@@ -17,6 +17,9 @@ struct Output {
   Value value;
 };
 
+// Before this version, a Placeholder's empty shape meant any that was not fully known.
+inline constexpr int kFirstProducerWithScalarShapes = 22;
+
 // The parts of a GraphDef beside its nodes.
 struct GraphHeader {
   std::vector<std::shared_ptr<const Function>> functions;

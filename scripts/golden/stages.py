@@ -172,6 +172,13 @@ def portable_explicit_padding() -> Any:
 
 
 @case("make_portable")
+def portable_optimizer_faults() -> Any:
+    """A session fails on the first output as it is written here, and aborts on the second."""
+    x = image(side=3)
+    return biased(x) + weights(1, 3, 1, 1), conv(x) * weights(3, 3) * weights(3)
+
+
+@case("make_portable")
 def portable_declines_unknown_filter() -> Any:
     return depthwise(data(1, 20, 20, 1), data(None, 2, 1, 1, name="kernel"), dilations=[1, 2, 2, 1])
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -72,6 +73,26 @@ class TrialDataset : public Dataset {
   std::vector<std::vector<Tensor>> samples_;
 };
 
+double SumOf(const std::vector<Tensor>& tensors) {
+  double sum = 0;
+  for (const Tensor& tensor : tensors) sum = std::accumulate(tensor.floats().begin(), tensor.floats().end(), sum);
+  return sum;
+}
+
+// Judged by the sum of the results, since the batch may end up on any of their axes.
+bool MixesOpenBatch(const RandomGraph& source) {
+  if (source.model.graph.inputs()[0]->output().shape().dim(0) != kUnknownDim) return false;
+  const Trial& trial = source.trials.back();
+  const auto executor = CreateReferenceExecutor(source.model.graph).value();
+  double difference = SumOf(trial.results);
+  for (int64_t row = 0; row < trial.feeds[0].dim(0); ++row) {
+    std::vector<Tensor> feeds = trial.feeds;
+    for (Tensor& feed : feeds) feed = feed.rank() == 0 ? feed : feed.Rows(row, 1);
+    difference -= SumOf(executor->Run(feeds).value());
+  }
+  return std::abs(difference) > 1e-3 * trial.peak;
+}
+
 }  // namespace
 
 void ForEachGraph(absl::FunctionRef<absl::Status(const RandomGraph&)> check) {
@@ -114,6 +135,14 @@ double Distance(const Results& a, const Results& b, const RandomGraph& source) {
   return largest;
 }
 
+double QuantizationError(const Results& results, const RandomGraph& source) {
+  RandomGraph judged = {.trials = source.trials};
+  const float peak = std::max(source.trials[0].peak, source.trials[1].peak);
+  for (Trial& trial : judged.trials) trial.peak = peak;
+  const double error = Distance(results, ExpectedOf(source), judged);
+  return std::isfinite(error) && MixesOpenBatch(source) ? Distance({results[0]}, ExpectedOf(source), judged) : error;
+}
+
 absl::Status CheckDistance(absl::string_view what, double distance, double allowed) {
   if (std::isfinite(distance) && distance <= allowed) return absl::OkStatus();
   return InvalidArgument("%s is off by %.2g of the peak, where %.2g is allowed", what, distance, allowed);
@@ -123,6 +152,8 @@ QuantizeOptions OptionsFor(const RandomGraph& source, Target target, bool calibr
   QuantizeOptions options;
   options.target = target;
   for (const Output& output : source.model.graph.outputs()) options.inference.outputs.push_back(output.name);
+  // A flag that is not named as an input may be taken for a training switch.
+  if (source.model.graph.inputs().size() > 1) options.inference.inputs = InputNames(source.model.graph);
   options.fit.run.threads = 1;
   options.min_sqnr_db = -INFINITY;
   options.all_integer = true;
@@ -136,7 +167,9 @@ QuantizeOptions OptionsFor(const RandomGraph& source, Target target, bool calibr
 absl::StatusOr<Graph> ReadConverted(const std::string& bytes, const RandomGraph& source) {
   ASSIGN_OR_RETURN(MetaGraph parsed, ParseMetaGraph(bytes));
   const Model model = {.container = parsed.container, .graph = std::move(parsed.graph), .meta = std::move(parsed.meta)};
-  ASSIGN_OR_RETURN(InferenceGraph inference, ToInference(model, OptionsFor(source, Target::kFloat, false).inference));
+  InferenceOptions options = OptionsFor(source, Target::kFloat, false).inference;
+  std::erase_if(options.inputs, [&](const std::string& name) { return model.graph.Find(name) == nullptr; });
+  ASSIGN_OR_RETURN(InferenceGraph inference, ToInference(model, options));
   return std::move(inference.graph);
 }
 

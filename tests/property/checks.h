@@ -22,6 +22,9 @@ Results ExpectedOf(const RandomGraph& source);
 
 // The largest difference, as a share of the trial's peak. Infinite if types or shapes differ.
 double Distance(const Results& a, const Results& b, const RandomGraph& source);
+// The distance of quantized results from the source's, as a share of the peak of all trials, which the grids span.
+// Calibration sees one sample of an open batch at a time, so a graph that mixes samples is judged on one sample alone.
+double QuantizationError(const Results& results, const RandomGraph& source);
 absl::Status CheckDistance(absl::string_view what, double distance, double allowed);
 
 // What float rounding explains.

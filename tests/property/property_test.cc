@@ -46,8 +46,6 @@ struct Converted {
   std::string bytes;
   Graph graph;
   Results results;
-  // From the results of the source.
-  double error = 0;
 };
 
 absl::StatusOr<Converted> Convert(const RandomGraph& source, const QuantizeOptions& options, absl::string_view suffix) {
@@ -55,8 +53,7 @@ absl::StatusOr<Converted> Convert(const RandomGraph& source, const QuantizeOptio
   ASSIGN_OR_RETURN(Graph graph, At("reading back", ReadConverted(quantized.bytes, source)));
   ASSIGN_OR_RETURN(const Results results, Compute(graph, source));
   RETURN_IF_ERROR(Save(source, suffix, quantized.bytes, results));
-  return Converted{std::move(quantized.bytes), std::move(graph), results,
-                   Distance(results, ExpectedOf(source), source)};
+  return Converted{std::move(quantized.bytes), std::move(graph), results};
 }
 
 TEST(RandomGraphs, KeepTheirOutputsThroughEachPassInAnyOrder) {
@@ -106,7 +103,7 @@ TEST(RandomGraphs, RunOnTheEngineAsOnTheReference) {
 TEST(RandomGraphs, ConvertToFloat) {
   ForEachGraph([](const RandomGraph& source) -> absl::Status {
     ASSIGN_OR_RETURN(const Converted converted, Convert(source, OptionsFor(source, Target::kFloat, false), "float.pb"));
-    RETURN_IF_ERROR(CheckDistance("the result", converted.error, kRounding));
+    RETURN_IF_ERROR(CheckDistance("the result", Distance(converted.results, ExpectedOf(source), source), kRounding));
     ASSIGN_OR_RETURN(const Results results, ComputeOnEngines(converted.graph, source));
     return CheckDistance("the engine", Distance(results, converted.results, source), kRounding);
   });
@@ -119,7 +116,7 @@ TEST(RandomGraphs, ConvertToEightbit) {
   ForEachGraph([](const RandomGraph& source) -> absl::Status {
     QuantizeOptions options = OptionsFor(source, Target::kEightbit, /*calibrates=*/source.seed % 4 != 3);
     ASSIGN_OR_RETURN(const Converted converted, Convert(source, options, "eightbit.pb"));
-    RETURN_IF_ERROR(CheckDistance("the result", converted.error, kGrossError));
+    RETURN_IF_ERROR(CheckDistance("the result", QuantizationError(converted.results, source), kGrossError));
     ASSIGN_OR_RETURN(const Results results, ComputeOnEngines(converted.graph, source));
     RETURN_IF_ERROR(CheckDistance("the engine", Distance(results, converted.results, source), kRounding));
     if (source.seed % 5 != 0) return absl::OkStatus();
@@ -144,7 +141,8 @@ TEST_P(OtherTargets, TakeARandomGraphOrSayWhatTheyLack) {
       ++refused;
       return absl::OkStatus();
     }
-    return converted.ok() ? CheckDistance("the result", converted->error, kGrossError) : converted.status();
+    RETURN_IF_ERROR(converted.status());
+    return CheckDistance("the result", QuantizationError(converted->results, source), kGrossError);
   });
   std::cout << refused << " of " << tried << " refused\n";
   EXPECT_LE(refused, 1 + tried / 4);

@@ -60,6 +60,8 @@ Value AfterControlEdge(Builder& b, Value x) {
   const Value y = AnyOf(b.OneIn(2) ? LayerBlocks() : PointwiseBlocks(), b, x);
   if (!y) return {};
   const Node* last_input = y.node->inputs().back().node;
+  // An Exit node lies inside its loop, where no edge from outside may lead.
+  if (last_input->Is("Exit") && last_input->id() > source->id()) return {};
   b.graph.AddControlEdge(*source, last_input->id() > source->id() && b.OneIn(2) ? *last_input : *y.node);
   return y;
 }

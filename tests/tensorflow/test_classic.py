@@ -111,6 +111,12 @@ def tiny_range(n, x):
     return [(conv(n, rounded(tf.tanh(x) / 1000, -0.001, 0.001), 3), -0.001, 0.001)]
 
 
+def lowest_weights(n, x):
+    """With all sizes known, the optimizer takes weights whose codes are all 0 for zeros."""
+    rows = rounded(tf.reshape(tf.reduce_max(x, [0, 1]), [7, 3]), 0, 3.7)
+    return [(tf.matmul(rows, rounded(-tf.ones([3, 2]), -1, high)), -12, 0) for high in (0, 1)]
+
+
 def six_axes(n, x):
     """QuantizeV2 refuses these under oneDNN, in its usual mode."""
     return [(tf.tanh(tf.reshape(x, [-1, 7, 1, 7, 1, 3])), -1, 1)]
@@ -141,6 +147,7 @@ def average(n, x):
         (small_difference, 1, {}),
         (concatenation, 1, {"QuantizedConcat": 1}),
         (tiny_range, 1, {"Requantize": 1}),
+        (lowest_weights, 1, {"QuantizedMatMul": 2}),
         (six_axes, 0, {}),
         (embedding, 0, {"GatherV2": 1}),
         (one_dimensional, 1, {"ExtractImagePatches": 0}),

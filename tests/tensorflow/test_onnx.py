@@ -127,6 +127,12 @@ def test_float_layers_stay_float(convert):
     assert load(path)[1]["QLinearConv"] == 2
 
 
+def test_resizing_after_a_transpose(convert, float_result):
+    """ONNX Runtime moves transposes past a Resize, which then has no kernel."""
+    path = convert(network=lambda n, x: n.conv(v1.image.resize_bilinear(tf.transpose(x, [0, 3, 1, 2]), [5, 7]), 4))
+    assert sqnr(float_result(SAMPLES[64:]), load(path)[0].run(None, {"x": SAMPLES[64:]})[0]) > 28
+
+
 def test_all_inexpressible_nodes_are_named(convert, written):
     def network(n, x):
         x = n.conv(x, 4)

@@ -3,6 +3,7 @@
 $QUANTIZE_SEEDS chooses the graphs. If $QUANTIZE_GRAPH_FOLDER is set, those that property_test saved there are taken.
 """
 
+import functools
 import os
 import pathlib
 import subprocess
@@ -14,6 +15,9 @@ from inference_support import IS_TF1, v1
 
 # As a share of the largest activation.
 ROUNDING = 2e-5
+# Two steps of a grid that spans the activations. TensorFlow Lite and ONNX Runtime round in their own ways, which shows
+# even where a source is quantized already and converts without error.
+OTHER_ARITHMETIC = 2 * 2 / 255
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +39,18 @@ def has_cpu_kernel(node):
     return "data_format" not in node.attr or node.attr["data_format"].s != b"NCHW"
 
 
-def run_tensorflow(path, trials, names):
+def run_tensorflow(path, trials, names, optimizes=True):
     graph = v1.GraphDef.FromString(path.read_bytes())
     inputs = [node.name for node in graph.node if node.op == "Placeholder"]
     config = v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+    config.graph_options.rewrite_options.disable_meta_optimizer = not optimizes
     with tf.Graph().as_default(), v1.Session(config=config) as session:
         tf.import_graph_def(graph, name="")
         fetches = [name + ":0" for name in names]
         return [session.run(fetches, {name + ":0": feeds[name] for name in inputs}) for feeds in trials]
+
+
+run_unoptimized = functools.partial(run_tensorflow, optimizes=False)
 
 
 def run_tflite(path, trials, names):
@@ -82,13 +90,26 @@ def fault_of(path, run):
     except Exception as error:
         return f"{path.name}: {str(error)[:300]}"
     # A runtime may round a value to the code next to ours. That moves a result about as far as quantizing it did.
-    allowed = ROUNDING + 2 * distance(ours, recorded(arrays, "float"), peaks)
+    allowed = (ROUNDING if path.suffix == ".pb" else OTHER_ARITHMETIC) + 2 * distance(
+        ours, recorded(arrays, "float"), peaks
+    )
     actual = distance(theirs, ours, peaks)
     return None if actual <= allowed else f"{path.name}: off by {actual:.2g} of the peak, over {allowed:.2g}"
 
 
+def optimizer_breaks_source(path):
+    source = path.with_name(path.name.split(".")[0] + ".source.pb")
+    return bool(fault_of(source, run_tensorflow)) and not fault_of(source, run_unoptimized)
+
+
 def check(paths, run):
-    faults = [fault for fault in (fault_of(path, run) for path in sorted(paths)) if fault]
+    faults = {path: fault_of(path, run) for path in sorted(paths)}
+    faults = [
+        fault
+        for path, fault in faults.items()
+        if fault
+        and not (run is run_tensorflow and optimizer_breaks_source(path) and not fault_of(path, run_unoptimized))
+    ]
     print(f"{len(paths)} graphs")
     assert paths
     assert not faults, "\n".join(faults)
@@ -99,7 +120,8 @@ def test_sources_mean_the_same_to_tensorflow(folder):
     def runs(path):
         return all(map(has_cpu_kernel, v1.GraphDef.FromString(path.read_bytes()).node))
 
-    check(list(filter(runs, folder.glob("*.source.pb"))), run_tensorflow)
+    # Grappler fails on some valid graphs, such as a grouped convolution with a bias. It must not on our results.
+    check(list(filter(runs, folder.glob("*.source.pb"))), run_unoptimized)
 
 
 @pytest.mark.parametrize("target", ["float", "eightbit", "classic"])

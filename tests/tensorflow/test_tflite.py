@@ -186,6 +186,34 @@ def test_integer_inputs_and_outputs(convert, float_result, own_result):
     assert sqnr(float_result(X), own_result(X)) > 28
 
 
+@pytest.mark.parametrize("shape", [(None, 19, 16, 3), (None, None, None, 3)], ids=["sizes", "open"])
+@pytest.mark.parametrize("flags", [[], ["--keep-float", "Conv2D"]], ids=["int8", "float"])
+def test_strides_beyond_the_window(convert, float_result, shape, flags):
+    """XNNPACK misplaces the windows of SAME padding if they end before the input does."""
+    path = convert(*flags, network=lambda n, x: n.conv(n.conv(x, 8, 2, (2, 3))[:, :, :6], 4, 2, (3, 3)), shape=shape)
+    assert sqnr(float_result(X), run(path, X)) > 28
+
+
+def test_a_flag_beside_a_fixed_batch(quantize, tmp_path, written):
+    with tf.Graph().as_default() as graph:
+        x, flag = v1.placeholder(tf.float32, [2, 19, 16, 3], "x"), v1.placeholder(tf.bool, [], "flag")
+        tf.where(flag, Layers().conv(x, 3), x, name="y")
+    (tmp_path / "float.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    np.savez(tmp_path / "data.npz", x=SAMPLES, flag=np.arange(len(SAMPLES)) % 2 == 0)
+    quantize("--in", tmp_path / "float.pb", "--out", written, "--calibration", tmp_path / "data.npz")
+    assert np.array_equal(load(written).get_signature_runner()(x=X[:2], flag=np.array(False))["y"], X[:2])
+
+
+def test_suppression_keeps_boxes_at_the_threshold(convert):
+    boxes = np.array([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 3, 3]], "f")
+
+    def network(n, x):
+        scores = tf.reduce_mean(tf.sigmoid(x), [0, 1, 2]) + [2, 1, 0]
+        return tf.gather(scores, tf.image.non_max_suppression(boxes, scores, 3, iou_threshold=0.0))
+
+    assert run(convert(network=network), X).shape == (2,)
+
+
 def test_all_inexpressible_nodes_are_named(convert, written):
     def network(n, x):
         x = n.conv(x, 4)

@@ -55,8 +55,9 @@ absl::Status TranslateResize(Translation& out, const Node& node) {
   }
   const Held x = out.Get(node.input(0), ChannelsFirst(4));
   Names inputs = {node.input(0).dtype() == node.output().dtype() ? x.name : out.Cast(x.name, DType::kFloat), "", ""};
-  // ONNX Runtime would move a Transpose through the Resize, and then fail to shrink the images in that layout.
-  if (node.Is("ResizeBicubic")) {
+  // ONNX Runtime would move a Transpose through the Resize, and then lack a kernel for that order of axes.
+  const Ints given_order = out.Get(node.input(0)).order;
+  if (node.Is("ResizeBicubic") || (given_order != x.order && given_order != PlainOrder(4))) {
     inputs[0] = out.Add("Reshape", {inputs[0], out.Add("Shape", {inputs[0]})}, {{"allowzero", int64_t{1}}});
   }
   if (has_whole_factors) {

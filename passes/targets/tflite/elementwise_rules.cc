@@ -190,7 +190,7 @@ absl::Status SameShapes(Translation& out, const Node& node, Op op) {
 }  // namespace
 
 std::vector<OpRule> ElementwiseRules() {
-  using enum Op;
+  using enum lite::BuiltinOperator;
   return {
       {"Relu", Direct, RELU, kFloat},
       {"Relu6", Direct, RELU6, kFloat},

@@ -193,7 +193,7 @@ class StepWriter {
       out_.Remark(*layer.node,
                   "its learned weights are not symmetric, as TensorFlow Lite's must be, so they were rounded again");
     }
-    return Product(form, x, std::move(weights), layer.Bias(), to);
+    return Product(form, form.PadInput(out_, x), std::move(weights), layer.Bias(), to);
   }
 
   TensorId Affine(const ChannelAffine& affine, TensorId x, const Destination& to) {
@@ -209,11 +209,12 @@ class StepWriter {
   }
 
   absl::StatusOr<TensorId> AveragePool(const Node& pool, TensorId x, const Destination& to) {
-    ASSIGN_OR_RETURN(const Window window, ParseWindow(pool));
+    ASSIGN_OR_RETURN(Window window, ParseWindow(pool));
     if (IsPaddedPool(pool)) {
       return Rescale(out_.Apply(Op::AVERAGE_POOL_2D, {x}, out_.Like(to.value, GridOf(x)), PoolOptions(out_, window)),
                      to);
     }
+    window.padding = Padding::kValid;
     const Shape& shape = pool.input(0).shape();
     const auto [height, width] = window.size;
     if (height == shape.dim(1) && width == shape.dim(2)) return Mean(x, out_.Indices({1, 2}), true, to);

@@ -11,6 +11,7 @@ struct LayerOperator {
   static absl::StatusOr<LayerOperator> For(const Node& layer);
 
   Op op() const;
+  TensorId PadInput(Translation& out, TensorId x) const;
   // Takes weights in TensorFlow's order of axes.
   TensorId Arrange(Translation& out, TensorId weights) const;
   Options OptionsWith(Translation& out, Activation activation) const;
@@ -18,6 +19,8 @@ struct LayerOperator {
   Layer::Kind kind;
   Window window;
   int depth_multiplier = 1;
+  // Before and after each of the four axes, if an operator of its own must pad.
+  Ints paddings;
 };
 
 // Fails for the layouts and paddings that TensorFlow Lite lacks.

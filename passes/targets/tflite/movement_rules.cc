@@ -189,7 +189,7 @@ absl::Status Resize(Translation& out, const Node& node, Op op) {
 }  // namespace
 
 std::vector<OpRule> MovementRules() {
-  using enum Op;
+  using enum lite::BuiltinOperator;
   constexpr unsigned kPlain = kNumbers | kBytes;
   return {
       {"Identity IdentityN RefIdentity StopGradient PreventGradient Snapshot DebugGradientIdentity EnsureShape "

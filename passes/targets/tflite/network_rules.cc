@@ -12,10 +12,9 @@ namespace {
 absl::Status FloatLayer(Translation& out, const Node& node, Op op) {
   ASSIGN_OR_RETURN(const LayerOperator form, LayerOperator::For(node));
   const Shape& filter = node.input(1).shape();
-  if (!filter.is_static()) return Unsupported("the shape of its filter is not known");
   const absl::StatusOr<Layer> layer = MatchLayer(node);
   const int64_t channels = filter.dim(-1) * (form.kind == Layer::Kind::kDepthwise ? filter.dim(2) : 1);
-  const TensorId x = out.Real(node.input(0));
+  const TensorId x = form.PadInput(out, out.Real(node.input(0)));
   const TensorId weights = form.Arrange(out, out.Real(node.input(1)));
   const TensorId bias = out.Constant(Tensor::Vector(layer.ok() ? layer->Bias() : std::vector<float>(channels)));
   Options options = form.OptionsWith(out, Activation::NONE);
@@ -143,7 +142,7 @@ absl::Status RealFft(Translation& out, const Node& node, Op op) {
 }  // namespace
 
 std::vector<OpRule> NetworkRules() {
-  using enum Op;
+  using enum lite::BuiltinOperator;
   return {
       {"Conv2D", FloatLayer, CONV_2D, kFloat},
       {"DepthwiseConv2dNative", FloatLayer, DEPTHWISE_CONV_2D, kFloat},

@@ -28,7 +28,7 @@ struct VersionStep {
 };
 
 const std::vector<VersionStep>& VersionSteps() {
-  using enum Op;
+  using enum lite::BuiltinOperator;
   static const auto& steps = *new std::vector<VersionStep>{
       {Needs::kAlways, 2, {BROADCAST_TO}},
       {Needs::kFloat, 2, {FLOOR_DIV, WHERE}},
