@@ -58,7 +58,7 @@ py::object ToResult(const Quantized& result) {
 }
 
 py::dict ToOption(const cli::OptionDescription& option) {
-  using namespace py::literals;
+  using py::literals::operator""_a;
   return py::dict("flag"_a = option.flag, "help"_a = option.help, "type"_a = option.type,
                   "choices"_a = ToList(option.choices, ToText), "is_switch"_a = option.is_switch,
                   "repeats"_a = option.repeats);

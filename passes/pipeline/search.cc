@@ -1,12 +1,11 @@
 #include "passes/pipeline/search.h"
 
-#include "passes/quantize/clip_before_log.h"
 #include "passes/quantize/recenter_layers.h"
 
 namespace quantize {
 namespace {
 
-// Refinements that are put to the test together, and the gain  that they must show.
+// Refinements that are put to the test together, and the gain that they must show.
 struct Stage {
   std::vector<Refinement> refinements;
   double margin_db = 0;
@@ -66,7 +65,7 @@ class Search {
     ASSIGN_OR_RETURN(Fit plain, FitPlan(graph, calibration, chosen));
     RETURN_IF_ERROR(Offer(std::move(plain)).status());
     std::vector<Stage> stages = Stages(graph, chosen.effort);
-    if (HasLogarithm(graph)) stages.insert(stages.begin(), {{Refinement::kClipBeforeLog}, 0.5});
+    if (!Logarithms(graph).empty()) stages.insert(stages.begin(), {{Refinement::kClipBeforeLog}, 0.5});
     int64_t done = 0;
     for (const Stage& stage : stages) {
       FitOptions trial = chosen;

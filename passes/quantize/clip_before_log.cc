@@ -1,17 +1,6 @@
 #include "passes/quantize/clip_before_log.h"
 
 namespace quantize {
-namespace {
-
-std::vector<const Node*> Logarithms(const Graph& graph) {
-  std::vector<const Node*> nodes = graph.nodes();
-  std::erase_if(nodes, [](const Node* node) { return !node->IsAnyOf({"Log", "Log1p"}); });
-  return nodes;
-}
-
-}  // namespace
-
-bool HasLogarithm(const Graph& graph) { return !Logarithms(graph).empty(); }
 
 bool ClipBeforeLog(const Graph& graph, const Placement& placement, ActivationRanges& ranges) {
   constexpr float kShare = 1.0f / 8;

@@ -40,10 +40,11 @@ class Placer {
     FindLayers();
     if (options_.rounds_interface) RoundInterface();
     FindIntegerResults();
+    const NodeSet spared = target_.may_spare_result ? BeforeLogarithms() : NodeSet(graph_);
     for (const Layer& layer : placement_.layers) {
       is_integer_[*layer.node] = is_integer_[*layer.output().node] = true;
       pending_.push_back(layer.input());
-      const bool may_give_float = target_.dense_gives_float && layer.kind == Layer::Kind::kDense;
+      const bool may_give_float = spared[*layer.node] || (target_.dense_gives_float && layer.kind == Layer::Kind::kDense);
       if (target_.rounds_every_result && !may_give_float) RoundResult(layer);
     }
     while (!pending_.empty()) {
@@ -78,6 +79,14 @@ class Placer {
         quantizable_.insert(layer->input());
       }
     }
+  }
+
+  // Up to the nearest layers. A logarithm of probabilities magnifies nothing.
+  NodeSet BeforeLogarithms() const {
+    NodeSet found(graph_);
+    const auto ends = [&](const Node& node) { return is_layer_[node] || node.IsAnyOf({"Softmax", "Sigmoid"}); };
+    for (const Node* node : AncestorsInOrder(graph_, Logarithms(graph_), ends)) found[*node] = true;
+    return found;
   }
 
   void RoundInterface() {
@@ -243,6 +252,12 @@ Placement PlaceQuantizers(const Graph& graph, const PlacementOptions& options) {
 
 NodeSet AfterLayers(const Graph& graph, const Placement& placement) {
   return Descendants(graph, LayerNodes(placement));
+}
+
+std::vector<const Node*> Logarithms(const Graph& graph) {
+  std::vector<const Node*> nodes = graph.nodes();
+  std::erase_if(nodes, [](const Node* node) { return !node->IsAnyOf({"Log", "Log1p"}); });
+  return nodes;
 }
 
 bool IsActivationQuantizer(const Node& node) {

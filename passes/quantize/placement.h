@@ -59,6 +59,8 @@ Placement PlaceQuantizers(const Graph& graph, const PlacementOptions& options = 
 // The integer layers and all that data flows to from them.
 NodeSet AfterLayers(const Graph& graph, const Placement& placement);
 
+std::vector<const Node*> Logarithms(const Graph& graph);
+
 // A FakeQuant node on an activation, with a grid of at most 8 bits for the whole tensor.
 bool IsActivationQuantizer(const Node& node);
 

@@ -51,6 +51,7 @@ constexpr std::array<TargetTraits, 6> kTargets = {{
      .needs_fixed_ranges = true,
      .rounds_every_result = true,
      .dense_gives_float = true,
+     .may_spare_result = true,
      .unrolls_loops = true},
 
     {.name = "fake-quant"},

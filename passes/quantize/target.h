@@ -33,6 +33,8 @@ struct TargetTraits {
   bool rounds_every_result = false;
   // Yet a dense layer has an integer kernel whose result is float.
   bool dense_gives_float = false;
+  // Any layer may leave its result unrounded, on a slower kernel. Before a logarithm that is worth it.
+  bool may_spare_result = false;
   // It can add a skip connection to a layer's unrounded sum.
   bool adds_to_accumulator = true;
   // One asymmetric range for all the weights of a layer, instead of a symmetric one for each channel.

@@ -127,6 +127,13 @@ def test_float_layers_stay_float(convert):
     assert load(path)[1]["QLinearConv"] == 2
 
 
+def test_quiet_values_survive_before_a_logarithm(convert):
+    path = convert(network=lambda n, x: n.conv(tf.math.log(tf.square(n.conv(x, 8)) + 1e-6), 4))
+    nodes = onnx.load(str(path)).graph.node
+    first = next(node for node in nodes if node.op_type == "Conv")
+    assert {node.op_type for node in nodes if first.output[0] in node.input} == {"Mul"}
+
+
 def test_resizing_after_a_transpose(convert, float_result):
     """ONNX Runtime moves transposes past a Resize, which then has no kernel."""
     path = convert(network=lambda n, x: n.conv(v1.image.resize_bilinear(tf.transpose(x, [0, 3, 1, 2]), [5, 7]), 4))
