@@ -1,6 +1,11 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(quantize VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Turns TensorFlow graphs into verified eight-bit graphs")
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "quantize needs GCC 16, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. "
+                      "Name a newer one in CXX, and use a new build folder.")
+endif()
 
 option(QUANTIZE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(QUANTIZE_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
@@ -16,9 +21,11 @@ elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 # The published speeds are those of -O2; the folders whose loops need the vectorizer turn it on.
 string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+# No source uses modules, and looking for them would preprocess each one twice.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 # The static libraries also go into shared ones, such as the Python module, which should not export them.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)

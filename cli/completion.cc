@@ -30,7 +30,7 @@ std::string BashCommand(const CommandManual& command) {
   std::string text = "    case $previous in\n";
   std::vector<std::string> names;
   for (const FlagManual& flag : command.flags) {
-    names.insert(names.end(), flag.names.begin(), flag.names.end());
+    names.append_range(flag.names);
     if (flag.takes_value)
       absl::StrAppend(&text, "    ", absl::StrJoin(flag.names, "|"), ") ", BashValues(flag), " ;;\n");
   }

@@ -19,7 +19,7 @@ namespace {
 // Linux promises more memory than there is, and kills the process that uses it. Under a limit the allocation fails
 // instead, which can be reported. It counts from what is mapped already, which under a sanitizer is terabytes.
 void LimitMemoryToTheMachine() {
-  struct sysinfo machine {};
+  struct sysinfo machine{};
   rlimit limit{};
   rlim_t mapped_pages = 0;
   if (!(std::ifstream("/proc/self/statm") >> mapped_pages) || sysinfo(&machine) != 0 ||

@@ -27,7 +27,7 @@ Paths InputFiles(const Arguments& arguments) {
   for (const fs::path data :
        {arguments.calibration, arguments.data, arguments.labels, arguments.ranges, arguments.config}) {
     const Paths parts = FilesOfDataset(data).value_or(Paths());
-    files.insert(files.end(), parts.begin(), parts.end());
+    files.append_range(parts);
   }
   return files;
 }

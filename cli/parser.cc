@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_replace.h"
@@ -135,7 +136,7 @@ void AddLibraryFlags(const std::string& command, CLI::App& app, Arguments& argum
   AddFlagsOf(command, app, arguments);
   for (CLI::Option* option : app.get_options()) {
     const std::string name = option->get_single_name();
-    if (!option->nonpositional() || absl::c_linear_search(kCommandOnly, name) || (command == "run" && name == "out"))
+    if (!option->nonpositional() || std::ranges::contains(kCommandOnly, name) || (command == "run" && name == "out"))
       app.remove_option(option);
   }
 }

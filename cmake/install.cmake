@@ -10,7 +10,7 @@ install(TARGETS quantize_library EXPORT quantize-targets ARCHIVE COMPONENT libra
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 set(staging ${PROJECT_BINARY_DIR}/staged_headers)
 install(CODE "block()
-  cmake_policy(VERSION 3.25)
+  cmake_policy(VERSION 4.4)
   set(source [[${PROJECT_SOURCE_DIR}]])
   set(staging [[${staging}]])
   include([[${CMAKE_CURRENT_LIST_DIR}/stage_headers.cmake]])
@@ -38,7 +38,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libquantize-dev)
   set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
   set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The static library, its headers and its CMake package.")
-  set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "libabsl-dev, libisal-dev, libprotobuf-dev, libpthreadpool-dev, \
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS "libabsl-dev, libisal-dev, libprotobuf-dev, \
 libsnappy-dev, libsndfile1-dev, libstb-dev, libzip-dev, pkgconf")
   set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS libgmock-dev)
   include(CPack)

@@ -38,7 +38,7 @@ list(FILTER dependencies EXCLUDE REGEX "^absl::")
 add_library(quantize_library STATIC ${objects})
 add_library(quantize::quantize ALIAS quantize_library)
 set_target_properties(quantize_library PROPERTIES OUTPUT_NAME quantize EXPORT_NAME quantize LINKER_LANGUAGE CXX)
-target_compile_features(quantize_library PUBLIC cxx_std_20)
+target_compile_features(quantize_library PUBLIC cxx_std_23)
 target_include_directories(quantize_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                       $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(quantize_library PUBLIC ${public_dependencies} PRIVATE ${dependencies} Threads::Threads)

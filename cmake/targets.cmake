@@ -1,9 +1,11 @@
 function(quantize_configure_target target)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_features(${target} PUBLIC cxx_std_23)
   # A fused multiply-add rounds once where TensorFlow's separate ops round twice.
   target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers
-                                           -Wno-sign-compare -Wno-restrict)
+                                           -Wno-sign-compare)
+  # Debian's abseil includes <ciso646>, which answers with a #warning.
+  target_compile_options(${target} PRIVATE -Wno-cpp)
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${QUANTIZE_WARNINGS_AS_ERRORS})
 endfunction()
 

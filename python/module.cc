@@ -115,9 +115,8 @@ py::str Diff(const Model& before, const Model& after, py::handle request) {
 
 py::str CompareGolden(const std::string& bytes, const std::string& golden, py::handle update, py::handle request) {
   const bool updates = update.is_none() ? GoldenUpdateRequested() : update.cast<bool>();
-  return ToText(Call(request).Run([&](const Arguments& arguments) {
-    return CompareWithGolden(bytes, golden, {arguments.diff, updates});
-  }));
+  return ToText(Call(request).Run(
+      [&](const Arguments& arguments) { return CompareWithGolden(bytes, golden, {arguments.diff, updates}); }));
 }
 
 absl::string_view View(const py::bytes& bytes) {

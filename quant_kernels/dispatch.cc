@@ -2,9 +2,7 @@
 
 #include <string>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#elif defined(__aarch64__)
+#if defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
 
@@ -18,9 +16,7 @@ std::vector<const KernelSet*> SupportedKernelSets() {
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
       sets.push_back(&kAvx512VnniKernels);
     }
-    // Clang's __builtin_cpu_supports does not know AVX-VNNI.
-    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI)) sets.push_back(&kAvxVnniKernels);
+    if (__builtin_cpu_supports("avxvnni")) sets.push_back(&kAvxVnniKernels);
     sets.push_back(&kAvx2Kernels);
   }
 #elif defined(__aarch64__)

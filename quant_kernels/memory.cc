@@ -15,7 +15,7 @@ constexpr int64_t kLargestChunk = 32 << 20;
 
 }  // namespace
 
-void Buffer::Free::operator()(uint8_t* data) const { ::operator delete (data, std::align_val_t{alignment}); }
+void Buffer::Free::operator()(uint8_t* data) const { ::operator delete(data, std::align_val_t{alignment}); }
 
 uint8_t* Buffer::Reserve(int64_t bytes) {
   if (data_ != nullptr && bytes <= size_) return data();
@@ -23,7 +23,7 @@ uint8_t* Buffer::Reserve(int64_t bytes) {
   const bool huge = bytes >= kHugePage / 8;
   const size_t alignment = huge ? kHugePage : kCacheLine;
   size_ = huge ? RoundUp(bytes, kHugePage) : bytes;
-  data_ = {static_cast<uint8_t*>(::operator new (size_, std::align_val_t{alignment})), Free{alignment}};
+  data_ = {static_cast<uint8_t*>(::operator new(size_, std::align_val_t{alignment})), Free{alignment}};
   if (huge) madvise(data(), size_, MADV_HUGEPAGE);
   return data();
 }

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/install_packages.sh
-CMAKE_GENERATOR=Ninja cmake --preset release
+cmake --preset release
 cmake --build --preset release --parallel "$(nproc)" --target quantize_cli
 set -x
 build/bin/quantize --in golden_graphs/example/graph.pbtxt --calibration golden_graphs/example/samples.npy \

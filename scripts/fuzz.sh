@@ -4,8 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:-60}
-scripts/install_packages.sh clang libclang-rt-14-dev llvm
-CMAKE_GENERATOR=Ninja cmake --preset fuzz
+scripts/install_packages.sh clang-22 libclang-rt-22-dev llvm-22
+cmake --preset fuzz
 cmake --build build-fuzz --target fuzzer --parallel "$(nproc)"
 
 targets=("${@:2}")

@@ -5,6 +5,6 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 preset=${1:-release}
 scripts/install_packages.sh
-CMAKE_GENERATOR=Ninja cmake --preset "$preset" "${@:2}"
+cmake --preset "$preset" "${@:2}"
 cmake --build --preset "$preset" --parallel "$(nproc)"
 ctest --preset "$preset" --parallel "$(nproc)"

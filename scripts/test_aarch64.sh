@@ -25,7 +25,7 @@ for source in quant_kernels/*.cc quant_kernels/isa/{scalar,neon_dot}.cc tests/qu
     *) flags=(-O2) ;;
   esac
   objects+=("$work/$(basename "$source").o")
-  aarch64-linux-gnu-g++ -std=c++20 -ffp-contract=off "${flags[@]}" -I. -isystem "$root/usr/include" -c "$source" \
+  aarch64-linux-gnu-g++ -std=c++23 -ffp-contract=off "${flags[@]}" -I. -isystem "$root/usr/include" -c "$source" \
     -o "${objects[-1]}"
 done
 aarch64-linux-gnu-g++ "${objects[@]}" -L"$libraries" -lgtest_main -lgtest \

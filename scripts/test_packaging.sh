@@ -47,7 +47,7 @@ check_consumer() {
   mkdir -p consumer
   example_from library.md cpp >consumer/export.cc
   {
-    echo 'cmake_minimum_required(VERSION 3.25)'
+    echo 'cmake_minimum_required(VERSION 4.4)'
     echo 'project(consumer CXX)'
     example_from library.md cmake | sed "${2:+s|^find_package.*|$2|}"
   } >consumer/CMakeLists.txt
@@ -75,7 +75,7 @@ installed() {
   [[ $(ls prefix/include) == quantize ]]
   check_command prefix/bin/quantize
   check_consumer consumer-installed "" -DCMAKE_PREFIX_PATH="$work/prefix"
-  c++ -std=c++20 -fsyntax-only -Wall -Werror -I prefix/include -x c++ - <<<'#include <quantize/testing.h>'
+  c++ -std=c++23 -fsyntax-only -Wall -Werror -Wno-cpp -I prefix/include -x c++ - <<<'#include <quantize/testing.h>'
 }
 
 subdirectory() { check_consumer source/build-subdirectory "add_subdirectory($work/source quantize EXCLUDE_FROM_ALL)"; }

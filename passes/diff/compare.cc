@@ -92,7 +92,7 @@ class NodeComparer {
     } else if (!details.empty()) {
       change.lines = {" " + Head(b)};
     }
-    change.lines.insert(change.lines.end(), details.begin(), details.end());
+    change.lines.append_range(details);
     return change;
   }
 

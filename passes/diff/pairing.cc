@@ -1,6 +1,7 @@
 #include "passes/diff/pairing.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
@@ -113,16 +114,16 @@ class Matchmaker {
     Fingerprint(detail, /*with_pairs=*/true);
     const auto before_groups = before_.UnpairedByFingerprint(before_.order);
     auto after_groups = after_.UnpairedByFingerprint(after_.order);
-    for (auto a = before_.order.rbegin(); a != before_.order.rend(); ++a) {
-      if (before_.counterpart[**a] != nullptr) continue;
-      const bool is_leaf = (*a)->inputs().empty() && (*a)->control_inputs().empty();
-      if (is_leaf && detail == Detail::kOpsAndEdges && !IsEndpoint(**a)) continue;
-      const size_t fingerprint = before_.fingerprints[**a];
+    for (const Node* a : std::views::reverse(before_.order)) {
+      if (before_.counterpart[*a] != nullptr) continue;
+      const bool is_leaf = a->inputs().empty() && a->control_inputs().empty();
+      if (is_leaf && detail == Detail::kOpsAndEdges && !IsEndpoint(*a)) continue;
+      const size_t fingerprint = before_.fingerprints[*a];
       Nodes& twins = after_groups[fingerprint];
       if (unique_only && (twins.size() > 1 || before_groups.at(fingerprint).size() > 1)) continue;
       while (!twins.empty() && after_.counterpart[*twins.back()] != nullptr) twins.pop_back();
       if (twins.empty()) continue;
-      Pair(**a, *twins.back());
+      Pair(*a, *twins.back());
       FollowInputs(pairs_.size() - 1, /*alike_only=*/true);
     }
   }

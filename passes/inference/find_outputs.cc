@@ -1,5 +1,7 @@
 #include "passes/inference/find_outputs.h"
 
+#include <algorithm>
+
 #include "absl/container/flat_hash_set.h"
 #include "passes/inference/data_flow.h"
 #include "passes/inference/graph_parts.h"
@@ -10,7 +12,7 @@
 namespace quantize::inference {
 namespace {
 
-bool IsSummary(const Node& node) { return node.op().find("Summary") != std::string::npos; }
+bool IsSummary(const Node& node) { return node.op().contains("Summary"); }
 
 // It runs for its effect, or only steers others.
 bool GivesNoResult(const Node& node) {
@@ -108,7 +110,7 @@ class OutputFinder {
   }
 
   static void AddOnce(std::vector<Value>& values, Value value) {
-    if (std::find(values.begin(), values.end(), value) == values.end()) values.push_back(value);
+    if (!std::ranges::contains(values, value)) values.push_back(value);
   }
 
   // Probabilities that only a summary reads would otherwise be a tip.

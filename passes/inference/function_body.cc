@@ -114,7 +114,7 @@ std::optional<int> FirstPortOf(const NodeInfo& node, absl::string_view output, c
   for (const OutputNames& entry : kOutputNames) {
     if (entry.ops.find(node.op) == absl::string_view::npos) continue;
     const std::vector<absl::string_view> ops = Words(entry.ops);
-    if (std::find(ops.begin(), ops.end(), node.op) == ops.end()) continue;
+    if (!std::ranges::contains(ops, node.op)) continue;
     int64_t port = 0;
     for (const absl::string_view word : Words(entry.outputs)) {
       const std::pair<absl::string_view, absl::string_view> parts = absl::StrSplit(word, '*');

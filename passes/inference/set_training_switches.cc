@@ -1,6 +1,7 @@
 // A condition is a training switch if no data flows into it and its two sides differ as training and inference do: one
 // draws random numbers, updates variables, or normalizes with the batch where the other reads stored statistics.
 // Failing that, one that chooses between x and FakeQuant(x) delays quantization, and is set to quantize.
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
@@ -42,7 +43,7 @@ bool CarriesData(const Graph& graph, const Node& node) {
   const Shape& shape = node.output().shape();
   const bool is_flag =
       shape.rank() == 0 || (!IsFloating(node.output().dtype()) && (!shape.has_rank() || shape.num_elements() == 1));
-  return !is_flag || std::find(graph.inputs().begin(), graph.inputs().end(), &node) != graph.inputs().end();
+  return !is_flag || std::ranges::contains(graph.inputs(), &node);
 }
 
 class Ballot {
@@ -87,7 +88,7 @@ class Ballot {
   bool ReducesBatch(const Node& node) {
     const std::optional<Tensor> axes = node.IsAnyOf({"Mean", "Sum"}) ? evaluator_.Find(node.input(1)) : std::nullopt;
     const Ints list = axes ? axes->ToInts() : Ints();
-    return std::find(list.begin(), list.end(), 0) != list.end() && node.output().shape().rank() != 0;
+    return std::ranges::contains(list, 0) && node.output().shape().rank() != 0;
   }
 
   // The ids of the random numbers and batch statistics from which a few elementwise steps lead to `value`.
@@ -99,8 +100,9 @@ class Ballot {
       const Node& node = *SkipLayoutAndCasts(queue[next]).node;
       if (IsRandom(node) || ReducesBatch(node) || (UsesBatchStatistics(node) && !IsLayerNorm(node))) {
         found.insert(node.id());
-      } else if (node.IsAnyOf({"Add", "AddV2", "Sub", "Mul", "RealDiv", "Rsqrt", "Sqrt", "Floor", "GreaterEqual"})) {
-        queue.insert(queue.end(), node.inputs().begin(), node.inputs().end());
+      } else if (node.IsAnyOf(
+                     {"Add", "AddV2", "Sub", "Neg", "Mul", "RealDiv", "Rsqrt", "Sqrt", "Floor", "GreaterEqual"})) {
+        queue.append_range(node.inputs());
       }
     }
     return found;

@@ -1,5 +1,7 @@
 #include "passes/inference/to_inference.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "passes/inference/caveats.h"
 #include "passes/inference/data_flow.h"
@@ -141,7 +143,7 @@ class Converter {
         return InvalidArgument("--inputs: '%s' lies inside a loop; choose a tensor before it", request.source);
       }
       ASSIGN_OR_RETURN(const Node* input, At("--inputs", feeds_.Cut(value, request.name)));
-      if (std::find(requested_.begin(), requested_.end(), input) == requested_.end()) requested_.push_back(input);
+      if (!std::ranges::contains(requested_, input)) requested_.push_back(input);
     }
     if (!options_.inputs.empty()) graph_.SetInputs(requested_);
     return absl::OkStatus();
@@ -206,7 +208,7 @@ class Converter {
         return InvalidArgument("%s is a variable that the file does not hold; export a SavedModel instead",
                                node->label());
       }
-      if (std::find(inputs.begin(), inputs.end(), node) != inputs.end()) continue;
+      if (std::ranges::contains(inputs, node)) continue;
       inputs.push_back(node);
     }
     graph_.SetInputs(inputs);

@@ -68,7 +68,7 @@ void KeepOneTower(Graph& graph, const NodeSet& pipeline, std::vector<Value>& out
     if (std::any_of(towers.begin(), towers.end(), [&](const Tower& other) { return towers[i].GivesWayTo(other); }))
       continue;
     kept.push_back(outputs[i]);
-    shares.insert(shares.end(), towers[i].shares.begin(), towers[i].shares.end());
+    shares.append_range(towers[i].shares);
   }
   const bool reads_one_share = std::all_of(shares.begin(), shares.end(), [](Value share) { return share.port == 0; });
   if (kept.size() < outputs.size() && reads_one_share) {

@@ -124,6 +124,16 @@ void UseInUnfusedNorm(Graph& graph, Value statistic, const MovingAverage& averag
   graph.SetOutputTypes(*statistic.node, types);
 }
 
+// The Mean that makes a variance of a difference, in either spelling of tf.nn.moments; else null.
+const Node* MeanOfSquares(const Node& difference) {
+  const Node* squares = difference.Is("SquaredDifference") ? &difference : nullptr;
+  for (const Node* reader : difference.output().readers()) {
+    if (difference.Is("Sub") && reader->Is("Square")) squares = reader;
+  }
+  const Node* mean = squares ? squares->output().sole_reader() : nullptr;
+  return mean != nullptr && mean->Is("Mean") ? mean : nullptr;
+}
+
 }  // namespace
 
 std::vector<MovingAverage> FindMovingAverages(const Graph& graph) {
@@ -169,8 +179,8 @@ std::vector<const Node*> UseMovingAverages(Graph& graph, const std::vector<Movin
 absl::Status CheckVariancesAreStored(const std::vector<MovingAverage>& averages) {
   for (const MovingAverage& average : averages) {
     for (const Use& use : UsesOfCopies(*average.variable)) {
-      const Node* next = use.reader->Is("SquaredDifference") ? use.reader->output().sole_reader() : nullptr;
-      if (next == nullptr || !next->Is("Mean")) continue;
+      const Node* next = MeanOfSquares(*use.reader);
+      if (next == nullptr) continue;
       return Unsupported(
           "%s is a variance of the batch that no variable averages, as in batch renormalization; build the graph with "
           "training=False, and give it this checkpoint",

@@ -39,7 +39,7 @@ void UnifyZeroPoint(IntegerWeights& weights, const std::vector<Grid>& grids, int
   const std::vector<StepRange> ranges = ColumnRanges(weights);
   std::vector<int> candidates = {preferred};
   for (const Grid& grid : grids) {
-    if (std::find(candidates.begin(), candidates.end(), grid.zero_point) == candidates.end()) {
+    if (!std::ranges::contains(candidates, grid.zero_point)) {
       candidates.push_back(grid.zero_point);
     }
   }

@@ -14,8 +14,7 @@ DataSource DataFromPath(std::filesystem::path path, Preprocessing preprocessing)
 }
 
 DataSource DataFromTensors(NamedTensors tensors, Preprocessing preprocessing) {
-  return DataFromCallback(
-      1, [tensors = std::move(tensors)](int64_t) { return tensors; }, std::move(preprocessing));
+  return DataFromCallback(1, [tensors = std::move(tensors)](int64_t) { return tensors; }, std::move(preprocessing));
 }
 
 DataSource DataFromCallback(int64_t count, BatchReader read, Preprocessing preprocessing) {

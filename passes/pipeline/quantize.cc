@@ -194,7 +194,7 @@ absl::StatusOr<Quantized> Quantize(const Model& model, const QuantizeOptions& gi
   report.outputs = std::move(result.candidate.outputs);
   report.layers = std::move(result.candidate.layers);
   report.float_ops = std::move(result.candidate.float_ops);
-  report.declined.insert(report.declined.end(), result.candidate.declined.begin(), result.candidate.declined.end());
+  report.declined.append_range(result.candidate.declined);
   report.verification = std::move(result.verification);
   if (given.report) RETURN_IF_ERROR(SendReport(model, given, report, attempt, harm, verifier.data()));
   if (const absl::Status verdict = Judge(report.verification, options); !verdict.ok()) {

@@ -4,6 +4,7 @@
 // of a node in one frame. Such a value passes one constant Enter for each loop around its reader.
 
 #include <map>
+#include <ranges>
 
 #include "passes/portable/passes.h"
 #include "passes/simplify/queries.h"
@@ -21,9 +22,9 @@ class Entrances {
   Value Into(const Frame* innermost, Value value) {
     std::vector<const Frame*> frames;
     for (const Frame* frame = innermost; frame != nullptr; frame = frame->parent) frames.push_back(frame);
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-      Value& entered = entered_[{value.node, value.port, *frame}];
-      if (!entered) entered = AddEnter(*(*frame)->enter, value);
+    for (const auto* frame : std::views::reverse(frames)) {
+      Value& entered = entered_[{value.node, value.port, frame}];
+      if (!entered) entered = AddEnter(*frame->enter, value);
       value = entered;
     }
     return value;

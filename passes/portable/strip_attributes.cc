@@ -44,6 +44,7 @@ std::vector<NewAttr> NewAttrs() {
       {real_ffts, "Treal", DType::kFloat},
       {real_ffts, "Tcomplex", DType::kComplex64},
       {{"TensorListSetItem"}, "resize_if_index_out_of_bounds", false},
+      {{"TensorListGetItem"}, "Tshape", DType::kInt32},
       {{"ConcatOffset"}, "shape_type", DType::kInt32},
       {{"CTCGreedyDecoder", "CTCBeamSearchDecoder"}, "T", DType::kFloat},
       {{"CTCGreedyDecoder"}, "blank_index", int64_t{-1}},

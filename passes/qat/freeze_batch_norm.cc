@@ -143,7 +143,7 @@ class Freezer {
     const Value condition = forward.input(0);
     for (const Node* other : condition.readers()) {
       const std::vector<const Node*> sources = NodesOf(other->inputs());
-      if (IsIf(*other) && std::find(sources.begin(), sources.end(), &forward) != sources.end()) Gate(*other, 0);
+      if (IsIf(*other) && std::ranges::contains(sources, &forward)) Gate(*other, 0);
     }
     Gate(forward, 0);
   }

@@ -190,7 +190,7 @@ class Planner {
       const size_t known = readers.size();
       for (size_t i = 0; i < std::min(path.size(), kMostNodes); ++i) {
         for (const Value input : path[i]->inputs()) {
-          const bool is_new = std::find(path.begin(), path.end(), input.node) == path.end();
+          const bool is_new = !std::ranges::contains(path, input.node);
           if (input == value) readers.push_back(path[i]);
           if (is_new && input.node != value.node && !inference::IsLayerOp(*input.node)) path.push_back(input.node);
         }

@@ -76,7 +76,7 @@ absl::StatusOr<QatResult> MakeQuantizationAware(const Model& original, const Qat
   RETURN_IF_ERROR(options.run.CheckStop());
 
   QatResult result{.notes = original.notes};
-  result.notes.insert(result.notes.end(), plan.notes.begin(), plan.notes.end());
+  result.notes.append_range(plan.notes);
   if (checkpoint) {
     ASSIGN_OR_RETURN(result.variables, ReadCheckpoint(model, plan, *checkpoint));
     result.checkpoint_name = checkpoint->filename().string();

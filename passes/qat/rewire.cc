@@ -73,10 +73,8 @@ absl::StatusOr<std::vector<Use>> UsesToRound(Value value, const std::vector<cons
   for (const Use& use : producer.uses()) {
     const Node& reader = *use.reader;
     const bool is_own_gradient = reader.op() == producer.op() + "Grad" && use.index == OutputReadByGradientAt(producer);
-    if (reader.input(use.index) != value || is_own_gradient || reader.op().find("Summary") != std::string::npos)
-      continue;
-    if (takes_all || families.contains(FamilyOf(reader)) ||
-        std::find(wanted.begin(), wanted.end(), &reader) != wanted.end()) {
+    if (reader.input(use.index) != value || is_own_gradient || reader.op().contains("Summary")) continue;
+    if (takes_all || families.contains(FamilyOf(reader)) || std::ranges::contains(wanted, &reader)) {
       uses.push_back(use);
     }
   }

@@ -121,9 +121,8 @@ const Node& LastWaiter(const Node& node, NodePredicate belongs) {
 }
 
 Saver DescribeSaver(const SaverNodes& saver) {
-  const Node& saved = LastWaiter(*saver.writers.front(), [](const Node& node) {
-    return node.IsAnyOf({"Identity", "Pack", "ShardedFilespec"});
-  });
+  const Node& saved = LastWaiter(
+      *saver.writers.front(), [](const Node& node) { return node.IsAnyOf({"Identity", "Pack", "ShardedFilespec"}); });
   const Node& restored = LastWaiter(*saver.restorations.front().step, [](const Node& node) { return node.Is("NoOp"); });
   return {saver.filename->name() + ":0", saved.name() + ":0", restored.name()};
 }
@@ -131,9 +130,8 @@ Saver DescribeSaver(const SaverNodes& saver) {
 std::optional<VariableInfo> DescribeVariable(const Node& variable) {
   const Node* initializer = InitializerOf(variable);
   const std::vector<const Node*> readers = variable.output().readers();
-  const auto snapshot = std::find_if(readers.begin(), readers.end(), [](const Node* node) {
-    return node->IsAnyOf({"Identity", "ReadVariableOp"});
-  });
+  const auto snapshot = std::find_if(readers.begin(), readers.end(),
+                                     [](const Node* node) { return node->IsAnyOf({"Identity", "ReadVariableOp"}); });
   if (initializer == nullptr || snapshot == readers.end()) return std::nullopt;
   const Value initial = initializer->input(1);
   return VariableInfo{variable.name() + ":0", absl::StrCat(initial.node->name(), ":", initial.port),

@@ -5,6 +5,7 @@
 #include "passes/quantize/balance_channels.h"
 
 #include <Eigen/Core>
+#include <ranges>
 
 namespace quantize {
 namespace {
@@ -56,10 +57,10 @@ class Balancer {
       for (const int strand : links.StrandsOf(site.value)) squared_steps_[strand] += Step(width) * Step(width);
       if (site.producer.kind == Computation::Kind::kLayer) result_widths[site.producer.nodes.front()] = width;
     }
-    for (auto layer = placement.layers.rbegin(); layer != placement.layers.rend(); ++layer) {
-      if (links.StrandsOf(layer->output()).empty()) continue;
-      LayerModel& model = layers_.emplace_back(ModelOf(*layer));
-      if (!model.is_depthwise()) model.result_width = result_widths[layer->node];
+    for (const Layer& layer : std::views::reverse(placement.layers)) {
+      if (links.StrandsOf(layer.output()).empty()) continue;
+      LayerModel& model = layers_.emplace_back(ModelOf(layer));
+      if (!model.is_depthwise()) model.result_width = result_widths[layer.node];
     }
   }
 

@@ -101,7 +101,7 @@ const std::vector<int>& ChannelLinks::StrandsOf(Value value) const {
 std::vector<int> ChannelLinks::Start(int64_t channels) {
   std::vector<int> strands(channels);
   std::iota(strands.begin(), strands.end(), strand_count());
-  parents_.insert(parents_.end(), strands.begin(), strands.end());
+  parents_.append_range(strands);
   fixed_.resize(parents_.size());
   return strands;
 }
@@ -151,8 +151,7 @@ std::vector<int> ChannelLinks::PassThrough(const Node& node, const std::vector<s
   std::vector<int> result;
   if (node.IsAnyOf({"Reshape", "Squeeze", "ExpandDims"})) {
     if (inputs[0].empty() || channels % static_cast<int64_t>(inputs[0].size()) != 0) return {};
-    while (static_cast<int64_t>(result.size()) < channels)
-      result.insert(result.end(), inputs[0].begin(), inputs[0].end());
+    while (static_cast<int64_t>(result.size()) < channels) result.append_range(inputs[0]);
   } else if (node.Is("ConcatV2") && node.inputs().back().constant() != nullptr) {
     if (!NamesLastAxis(node.inputs().back(), node.output().shape().rank()))
       return Join({inputs.begin(), inputs.end() - 1});
@@ -160,7 +159,7 @@ std::vector<int> ChannelLinks::PassThrough(const Node& node, const std::vector<s
       const std::vector<int> part =
           inputs[i].empty() ? Start(std::max<int64_t>(ChannelsOf(node.input(i)), 0)) : inputs[i];
       if (inputs[i].empty()) Fix(part);
-      result.insert(result.end(), part.begin(), part.end());
+      result.append_range(part);
     }
     if (static_cast<int64_t>(result.size()) != channels) return {};
   }

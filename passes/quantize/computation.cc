@@ -60,7 +60,7 @@ class TableFinder {
 
   void CollectNodes(Value value, Value source, std::vector<const Node*>& nodes) const {
     if (value == source || value.constant() != nullptr) return;
-    if (std::find(nodes.begin(), nodes.end(), value.node) != nodes.end()) return;
+    if (std::ranges::contains(nodes, value.node)) return;
     for (const Value input : value.node->inputs()) CollectNodes(input, source, nodes);
     nodes.push_back(value.node);
   }

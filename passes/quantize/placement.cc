@@ -1,6 +1,7 @@
 #include "passes/quantize/placement.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -26,6 +27,14 @@ std::vector<const Node*> LayerNodes(const Placement& placement) {
   return nodes;
 }
 
+bool IsLogarithm(const Node* node) { return node->IsAnyOf({"Log", "Log1p"}); }
+
+// A table reads rounded values, and a logarithm magnifies the error of small ones, unless it undoes an Exp as in Mish.
+bool MagnifiesRounding(const Computation& computation) {
+  return std::ranges::any_of(computation.nodes, IsLogarithm) &&
+         !std::ranges::contains(computation.nodes, "Exp", &Node::op);
+}
+
 class Placer {
  public:
   Placer(const Graph& graph, const PlacementOptions& options)
@@ -44,7 +53,8 @@ class Placer {
     for (const Layer& layer : placement_.layers) {
       is_integer_[*layer.node] = is_integer_[*layer.output().node] = true;
       pending_.push_back(layer.input());
-      const bool may_give_float = spared[*layer.node] || (target_.dense_gives_float && layer.kind == Layer::Kind::kDense);
+      const bool may_give_float =
+          spared[*layer.node] || (target_.dense_gives_float && layer.kind == Layer::Kind::kDense);
       if (target_.rounds_every_result && !may_give_float) RoundResult(layer);
     }
     while (!pending_.empty()) {
@@ -107,6 +117,7 @@ class Placer {
     const auto is_kept = [&](const Node* node) { return KeptFloat(*node) != nullptr; };
     const auto is_quantizable = [&](Value operand) { return quantizable_.contains(operand); };
     return computation.kind != Kind::kFloat && target_.has_integer_form(computation) &&
+           !MagnifiesRounding(computation) &&
            std::none_of(computation.nodes.begin(), computation.nodes.end(), is_kept) &&
            std::all_of(computation.operands.begin(), computation.operands.end(), is_quantizable);
   }
@@ -255,9 +266,7 @@ NodeSet AfterLayers(const Graph& graph, const Placement& placement) {
 }
 
 std::vector<const Node*> Logarithms(const Graph& graph) {
-  std::vector<const Node*> nodes = graph.nodes();
-  std::erase_if(nodes, [](const Node* node) { return !node->IsAnyOf({"Log", "Log1p"}); });
-  return nodes;
+  return graph.nodes() | std::views::filter(IsLogarithm) | std::ranges::to<std::vector>();
 }
 
 bool IsActivationQuantizer(const Node& node) {

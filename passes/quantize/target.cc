@@ -1,6 +1,7 @@
 #include "passes/quantize/target.h"
 
 #include <array>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "passes/quantize/tflite_forms.h"
@@ -60,7 +61,7 @@ constexpr std::array<TargetTraits, 6> kTargets = {{
 
 }  // namespace
 
-const TargetTraits& TraitsOf(Target target) { return kTargets.at(static_cast<size_t>(target)); }
+const TargetTraits& TraitsOf(Target target) { return kTargets.at(std::to_underlying(target)); }
 
 const std::map<std::string, Target>& TargetNames() {
   static const auto& names = *new auto([] {

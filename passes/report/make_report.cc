@@ -112,10 +112,8 @@ Json HistogramJson(const std::optional<Distribution>& distribution) {
 Json StepJson(const ReportStep& step, const StepMeasurement& measured, const Conversion& conversion) {
   const auto alone = conversion.alone_db.find(step.name);
   return {{"name", step.name},
-          {"nodes", JsonList(step.nodes,
-                             [](const Node* node) {
-                               return Json{{"name", node->name()}, {"op", node->op()}};
-                             })},
+          {"nodes",
+           JsonList(step.nodes, [](const Node* node) { return Json{{"name", node->name()}, {"op", node->op()}}; })},
           {"inputs", step.inputs},
           {"type", ToString(step.value.type())},
           {"layer", step.is_layer},

@@ -1,6 +1,7 @@
 #include "passes/report/steps.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "passes/quantize/on_grid.h"
@@ -44,8 +45,8 @@ class StepFinder {
     const NodeSet carries_data = Descendants(
         graph_, graph_.inputs(), [](const Node& reader) { return TraitsOf(reader).role == QuantRole::kShapeOnly; });
     const std::vector<const Node*> order = TopologicalOrder(graph_);
-    for (auto next = order.rbegin(); next != order.rend(); ++next) {
-      const Node& node = **next;
+    for (const Node* next : std::views::reverse(order)) {
+      const Node& node = *next;
       if (is_taken_[node] || !(carries_data[node] || is_layer_[node]) || IsActivationQuantizer(node)) continue;
       for (int port = static_cast<int>(node.output_types().size()) - 1; port > 0; --port) {
         if (QuantizerOf(Twin(node.output(port))) != nullptr) AddStep(node.output(port), {&node});

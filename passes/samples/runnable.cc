@@ -18,7 +18,7 @@ NodeSet FindRunnable(const Graph& graph) {
     pending.pop_back();
     if (!std::exchange(runnable[*node], false)) continue;
     for (const Use& use : node->uses()) pending.push_back(use.reader);
-    pending.insert(pending.end(), node->control_outputs().begin(), node->control_outputs().end());
+    pending.append_range(node->control_outputs());
   }
   return runnable;
 }

@@ -90,7 +90,7 @@ Outcome FoldNode(const Node& node, Patch& patch, int64_t& room) {
     const Tensor& tensor = inputs.emplace_back(*input.constant());
     if (distinct.insert(input).second) most_elements += tensor.size();
     if (input.sole_reader() == &node) growth -= static_cast<int64_t>(tensor.byte_size());
-    anchors.insert(anchors.end(), input.node->control_inputs().begin(), input.node->control_inputs().end());
+    anchors.append_range(input.node->control_inputs());
   }
   const Outcome too_large = Outcome::Decline("its result is much larger than its inputs");
   for (const TensorType& type : node.output_types()) {

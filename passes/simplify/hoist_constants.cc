@@ -4,6 +4,8 @@
 // FakeQuant on weights. The reader must stay in its loop and branch through its other inputs, or through the control
 // edges of the constant, which then move to it. A Merge keeps its inputs: it needs to see which of them is alive.
 
+#include <ranges>
+
 #include "passes/simplify/passes.h"
 #include "passes/simplify/queries.h"
 #include "passes/simplify/scopes.h"
@@ -42,8 +44,8 @@ class PlainTwins {
   }
 
   void RemoveUnused() {
-    for (auto entry = copies_.rbegin(); entry != copies_.rend(); ++entry) {
-      if (entry->second->uses().empty()) graph_.Remove({entry->second});
+    for (const Node* copy : copies_ | std::views::values | std::views::reverse) {
+      if (copy->uses().empty()) graph_.Remove({copy});
     }
   }
 

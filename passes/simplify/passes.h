@@ -13,6 +13,7 @@ absl::StatusOr<bool> CanonicalFakeQuant(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CanonicalLeakyRelu(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CanonicalMatMul(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CanonicalNormalization(Graph& graph, PassContext& context);
+absl::StatusOr<bool> CanonicalVariance(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CanonicalPadding(Graph& graph, PassContext& context);
 absl::StatusOr<bool> CanonicalWeights(Graph& graph, PassContext& context);
 absl::StatusOr<bool> PruneControlEdges(Graph& graph, PassContext& context);

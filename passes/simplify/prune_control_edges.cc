@@ -24,7 +24,7 @@ NodeSet NodesAfterEffects(const Graph& graph) {
     pending.pop_back();
     if (std::exchange(reached[*node], true)) continue;
     for (const Use& use : node->uses()) pending.push_back(use.reader);
-    pending.insert(pending.end(), node->control_outputs().begin(), node->control_outputs().end());
+    pending.append_range(node->control_outputs());
   }
   return reached;
 }

@@ -132,7 +132,7 @@ std::optional<Clamp> MatchClamp(const Node& node) {
     const int side = x.constant() == nullptr ? 0 : 1;
     const Value input = node.input(side);
     const std::optional<float> bound = ConstantScalar(node.input(1 - side), input);
-    if (bound && *bound<kInfinity&& * bound> - kInfinity) {
+    if (bound && *bound < kInfinity && *bound > -kInfinity) {
       return node.Is("Maximum") ? Clamp{input, *bound, kInfinity} : Clamp{input, -kInfinity, *bound};
     }
   }

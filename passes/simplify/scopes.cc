@@ -8,7 +8,7 @@ namespace quantize::simplify {
 namespace {
 
 bool Contains(const std::vector<Branch>& branches, const Branch& branch) {
-  return std::find(branches.begin(), branches.end(), branch) != branches.end();
+  return std::ranges::contains(branches, branch);
 }
 
 Value PredicateOf(const Node& branching) {

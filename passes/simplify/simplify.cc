@@ -17,6 +17,7 @@ std::span<const Pass> SimplifyPasses() {
       {"canonical_dilation", "Turns SpaceToBatchND around a convolution into its dilations", CanonicalDilation},
       {"canonical_leaky_relu", "Gives leaky and parametric ReLU one spelling each", CanonicalLeakyRelu},
       {"canonical_clamps", "Spells clamps as Relu, Relu6 or ClipByValue", CanonicalClamps},
+      {"canonical_variance", "Spells the variance of tf.nn.moments as one mean of squares", CanonicalVariance},
       {"canonical_normalization", "Separates gamma and beta from a layer norm", CanonicalNormalization},
       {"to_nhwc", "Makes NCHW nodes NHWC, between transposes", ToNhwc},
       {"expand_einsum", "Spells Einsum as a matrix product", ExpandEinsum},

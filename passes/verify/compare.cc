@@ -97,7 +97,7 @@ absl::StatusOr<double> Top1Percent(std::span<const Tensor> batches, std::span<co
   std::vector<int64_t> classes;
   for (const Tensor& batch : batches) {
     const std::vector<int64_t> predicted = ClassesOf(batch);
-    classes.insert(classes.end(), predicted.begin(), predicted.end());
+    classes.append_range(predicted);
   }
   if (classes.size() != labels.size()) {
     return InvalidArgument("there are %d labels for %d predictions; give one label per validation sample",

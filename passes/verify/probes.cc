@@ -1,6 +1,7 @@
 #include "passes/verify/probes.h"
 
 #include <map>
+#include <ranges>
 
 #include "passes/samples/runnable.h"
 #include "rewriter/ops/ops.h"
@@ -10,7 +11,7 @@ namespace {
 
 // The slightest change of their input reorders or resizes their result.
 bool Ranks(const Node& node) {
-  return node.op().find("NonMaxSuppression") != std::string::npos || node.IsAnyOf({"TopK", "TopKV2", "Where"});
+  return node.op().contains("NonMaxSuppression") || node.IsAnyOf({"TopK", "TopKV2", "Where"});
 }
 
 void AddFinalSteps(const Output& output, std::vector<Probe>& probes) {
@@ -39,9 +40,9 @@ std::vector<Probe> FindProbes(const Graph& graph) {
 
   // Class numbers that become floats again are no more comparable than before.
   NodeSet feeds_float(graph);
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
-    if (!feeds_float[**node] && !IsFloating((*node)->output().dtype())) continue;
-    for (const Value input : (*node)->inputs()) feeds_float[*input.node] = true;
+  for (const Node* node : std::views::reverse(order)) {
+    if (!feeds_float[*node] && !IsFloating(node->output().dtype())) continue;
+    for (const Value input : node->inputs()) feeds_float[*input.node] = true;
   }
 
   std::vector<Probe> inner;
@@ -80,7 +81,7 @@ std::vector<Probe> FindProbes(const Graph& graph) {
       AddFinalSteps(output, probes);
     }
   }
-  probes.insert(probes.end(), inner.begin(), inner.end());
+  probes.append_range(inner);
   return probes;
 }
 

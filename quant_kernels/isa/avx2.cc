@@ -11,7 +11,7 @@ struct Avx2 : Avx2Base<Avx2> {
   using Element = int16_t;
 
   QUANTIZE_INLINE static Ints Dot(Ints sum, Ints x, Ints w) {
-    // With intrinsics, g++ 12 computes all of a tile's products first and spills them.
+    // With intrinsics, g++ computes all of a tile's products first and spills them.
     Ints product;
     asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(product) : "x"(w), "xm"(x));
     return sum;

@@ -1,11 +1,5 @@
 #ifdef __x86_64__
 
-#ifndef __clang__
-// g++ 12 warns about the undefined vectors inside its own intrinsics.
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-
 #include <immintrin.h>
 
 #include "quant_kernels/micro/make_kernel_set.h"
@@ -23,7 +17,7 @@ struct Avx512Vnni : VectorDefaults<Avx512Vnni, 16> {
   static constexpr int DepthwiseRows(int) { return 7; }
 
   QUANTIZE_INLINE static Ints Dot(Ints sum, Ints x, Ints w) {
-    // With the intrinsic, g++ 12 copies the sum to another register and back.
+    // With the intrinsic, g++ copies the sum to another register and back.
     asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
     return sum;
   }

@@ -10,7 +10,7 @@ struct AvxVnni : Avx2Base<AvxVnni> {
   using Element = uint8_t;
 
   QUANTIZE_INLINE static Ints Dot(Ints sum, Ints x, Ints w) {
-    // With the intrinsic, g++ 12 copies the sum to another register and back.
+    // With the intrinsic, g++ copies the sum to another register and back.
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
     return sum;
   }

@@ -106,7 +106,7 @@ class SlidingDepthwise {
       Quad left = columns.Next(), middle = kStride == 1 ? columns.Next() : left;
       uint8_t* output = e.output + row * row_bytes + panel.first;
       // Moves the window by a pixel. The column that enters takes the registers of the one that leaves.
-      const auto slide = [&](Quad & oldest, Quad & newer) __attribute__((always_inline)) {
+      const auto slide = [&](Quad& oldest, Quad& newer) __attribute__((always_inline)) {
         Quad sums = bias;
         MultiplyAdd(sums, oldest, weights[0]);
         if (kStride == 2) newer = columns.Next();

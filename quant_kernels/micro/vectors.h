@@ -101,7 +101,7 @@ struct VectorDefaults {
     for (int64_t i = 0; i < count; ++i) output[i] = table[input[i]];
   }
 
-  // Both hide where a value came from. Otherwise g++ 12 carries derived copies through the inner loop, and spills.
+  // Both hide where a value came from. Otherwise g++ carries derived copies through the inner loop, and spills.
   template <class T>
   QUANTIZE_INLINE static T Opaque(T x) {
     return x;

@@ -67,7 +67,7 @@ absl::StatusOr<std::string> ByteSource::Read(int64_t offset, int64_t count) cons
 
 absl::StatusOr<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path& path) {
   // Opening a pipe would wait for its writer.
-  struct stat info {};
+  struct stat info{};
   if (stat(path.c_str(), &info) != 0) return SystemError("open it");
   if (!S_ISREG(info.st_mode)) return InvalidArgument("it is a folder, pipe or device, where a file is needed");
   FileHandle file(std::fopen(path.c_str(), "rbe"), std::fclose);
@@ -81,7 +81,7 @@ absl::StatusOr<std::unique_ptr<ByteSource>> OpenFile(const std::filesystem::path
 }
 
 absl::StatusOr<std::unique_ptr<ByteSource>> SourceOfFile(FileHandle file) {
-  struct stat info {};
+  struct stat info{};
   if (std::fflush(file.get()) != 0 || fstat(fileno(file.get()), &info) != 0) return SystemError("read it");
   return std::unique_ptr<ByteSource>(std::make_unique<FileSource>(std::move(file), info.st_size));
 }

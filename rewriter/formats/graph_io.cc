@@ -95,7 +95,7 @@ absl::Status ParseContainer(const Outline& outline, schema::MetaGraphDef& proto,
   RETURN_IF_ERROR(ParseMessage(outline, saved, notes));
   const auto unfitness = [](const schema::MetaGraphDef& graph) {
     const auto& tags = graph.meta_info_def().tags();
-    return std::pair(std::find(tags.begin(), tags.end(), "serve") == tags.end(), tags.size());
+    return std::pair(!std::ranges::contains(tags, "serve"), tags.size());
   };
   auto& graphs = *saved.mutable_meta_graphs();
   const auto best = std::min_element(graphs.begin(), graphs.end(),

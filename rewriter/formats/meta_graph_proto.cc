@@ -13,7 +13,7 @@ namespace {
 bool HoldsVariables(absl::string_view key) {
   constexpr std::array kKeys = {"variables",        "trainable_variables",      "local_variables", "model_variables",
                                 "metric_variables", "moving_average_variables", "global_step"};
-  return std::find(kKeys.begin(), kKeys.end(), key) != kKeys.end();
+  return std::ranges::contains(kKeys, key);
 }
 
 std::string Take(std::string* field) { return std::exchange(*field, {}); }

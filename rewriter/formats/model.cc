@@ -51,7 +51,7 @@ absl::flat_hash_set<const Node*> WithControlAncestors(const Node* node) {
     const Node* next = pending.back();
     pending.pop_back();
     if (next == nullptr || !seen.insert(next).second) continue;
-    pending.insert(pending.end(), next->control_inputs().begin(), next->control_inputs().end());
+    pending.append_range(next->control_inputs());
   }
   return seen;
 }

@@ -198,9 +198,7 @@ void Graph::ReplaceUses(Value from, Value to) {
 }
 
 void Graph::AddControlEdge(const Node& from, const Node& to) {
-  const auto contains = [](const auto& nodes, const Node& node) {
-    return std::find(nodes.begin(), nodes.end(), &node) != nodes.end();
-  };
+  const auto contains = [](const auto& nodes, const Node& node) { return std::ranges::contains(nodes, &node); };
   const bool exists = from.control_outputs_.size() < to.control_inputs_.size() ? contains(from.control_outputs_, to)
                                                                                : contains(to.control_inputs_, from);
   if (exists) return;

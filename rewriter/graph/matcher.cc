@@ -36,7 +36,7 @@ bool InputsMatch(const Node& node, const std::vector<Pattern>& inputs, int index
 }
 
 bool IsResultOf(Value value, const OpNames& ops) {
-  return value.port == 0 && std::find(ops.begin(), ops.end(), value.node->op()) != ops.end();
+  return value.port == 0 && std::ranges::contains(ops, value.node->op());
 }
 
 Pattern OneNumber() {

@@ -36,17 +36,13 @@ const Node* Value::sole_reader() const {
   return reader;
 }
 
-bool Value::is_graph_output() const {
-  return std::find(node->fetched_ports_.begin(), node->fetched_ports_.end(), port) != node->fetched_ports_.end();
-}
+bool Value::is_graph_output() const { return std::ranges::contains(node->fetched_ports_, port); }
 
 Node::Node(NodeInfo info, std::vector<Value> inputs) : info_(std::move(info)), inputs_(std::move(inputs)) {}
 Node::~Node() = default;
 
 std::string Node::label() const { return absl::StrCat("node '", name(), "' (", op(), ")"); }
 
-bool Node::IsAnyOf(std::initializer_list<absl::string_view> ops) const {
-  return std::find(ops.begin(), ops.end(), info_.op) != ops.end();
-}
+bool Node::IsAnyOf(std::initializer_list<absl::string_view> ops) const { return std::ranges::contains(ops, info_.op); }
 
 }  // namespace quantize

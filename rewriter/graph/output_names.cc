@@ -11,7 +11,7 @@ using OutputsByPort = std::map<int, Value>;
 
 bool CanTakeName(const Graph& graph, const OutputsByPort& outputs, const std::map<std::string, OutputsByPort>& named) {
   const Node* node = outputs.begin()->second.node;
-  const bool is_input = std::find(graph.inputs().begin(), graph.inputs().end(), node) != graph.inputs().end();
+  const bool is_input = std::ranges::contains(graph.inputs(), node);
   const auto owner = named.find(node->name());
   const bool names_another_output = owner != named.end() && owner->second.begin()->second.node == node;
   return !is_input && !names_another_output;

@@ -10,7 +10,7 @@ namespace {
 
 bool IsUnused(const Graph& graph, const Node& node) {
   return !node.is_removed() && node.uses().empty() && node.control_outputs().empty() && !node.is_graph_output() &&
-         std::find(graph.inputs().begin(), graph.inputs().end(), &node) == graph.inputs().end();
+         !std::ranges::contains(graph.inputs(), &node);
 }
 
 // Removes `start` if nothing uses it, and so on upstream. Returns what the removed computations were waiting for.
@@ -24,7 +24,7 @@ std::vector<const Node*> Sweep(Graph& graph, const Node& start) {
     for (const Value input : node->inputs()) pending.push_back(input.node);
     // A control input on a constant only puts it in a frame or branch.
     if (!node->Is("Const") || node == &start) {
-      awaited.insert(awaited.end(), node->control_inputs().begin(), node->control_inputs().end());
+      awaited.append_range(node->control_inputs());
     }
     graph.Remove({node});
   }
@@ -119,7 +119,7 @@ std::vector<const Node*> Patch::ApplyTo(Graph& graph) && {
     graph.ReplaceUses(from, to);
     for (const Use& use : staged_uses) graph.SetInput(*use.reader, use.index, from);
     if (is_new(*to.node)) moved = {to.node};
-    waiters[from.node].insert(waiters[from.node].end(), moved.begin(), moved.end());
+    waiters[from.node].append_range(moved);
   }
   for (const auto& [from, to] : replacements_) Retire(graph, *from.node, *to.node, waiters[from.node]);
   for (const Node* node : dropped) Sweep(graph, *node);

@@ -86,7 +86,7 @@ std::string PrintGraph(const Graph& graph) {
   std::sort(by_name.begin(), by_name.end(), [](const Node* a, const Node* b) { return a->name() < b->name(); });
   std::vector<const Node*> roots = graph.inputs();
   for (const Output& output : graph.outputs()) roots.push_back(output.value.node);
-  roots.insert(roots.end(), by_name.begin(), by_name.end());
+  roots.append_range(by_name);
 
   std::string text;
   for (const Node* input : graph.inputs()) absl::StrAppend(&text, "input ", input->name(), "\n");

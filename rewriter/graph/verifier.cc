@@ -8,7 +8,7 @@ absl::Status VerifyGraph(const Graph& graph) {
   NodeSet placed(graph);
   for (const Node* node : TopologicalOrder(graph)) {
     std::vector<const Node*> producers = NodesOf(node->inputs());
-    producers.insert(producers.end(), node->control_inputs().begin(), node->control_inputs().end());
+    producers.append_range(node->control_inputs());
     for (const Node* producer : producers) {
       if (producer->is_removed()) {
         return absl::InternalError(absl::StrFormat("%s reads the removed node '%s'", node->label(), producer->name()));

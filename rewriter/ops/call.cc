@@ -26,7 +26,7 @@ absl::Status CheckComputable(const TensorType& type) {
 }
 
 bool AllKnown(const PartialInts& elements) {
-  return std::find(elements.begin(), elements.end(), std::nullopt) == elements.end();
+  return std::ranges::all_of(elements, [](const auto& element) { return element.has_value(); });
 }
 
 }  // namespace

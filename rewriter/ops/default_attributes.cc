@@ -251,6 +251,7 @@ std::vector<DefaultRow> RecentDefaults() {
       {"Tcomplex", DType::kComplex64, "IRFFT RFFT"},
       {"Tk", DType::kInt32, "TopKV2"},
       {"Treal", DType::kFloat, "IRFFT RFFT"},
+      {"Tshape", DType::kInt32, "TensorListGetItem"},
       {"validate_shape", false, "AssignVariableOp"},
   };
 }

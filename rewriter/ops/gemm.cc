@@ -50,14 +50,10 @@ template <int kLanes, class Sum>
 template <class Sum>
 void MultiplyAddWidest(MatrixView<const float> a, MatrixView<const float> b, MatrixView<Sum> out) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return [&]() __attribute__((target("avx512f"))) {
-      MultiplyAddByTiles<16>(a, b, out);
-    }
-  ();
-  if (__builtin_cpu_supports("avx2")) return [&]() __attribute__((target("avx2"))) {
-      MultiplyAddByTiles<8>(a, b, out);
-    }
-  ();
+  if (__builtin_cpu_supports("avx512f"))
+    return [&]() __attribute__((target("avx512f"))) { MultiplyAddByTiles<16>(a, b, out); }();
+  if (__builtin_cpu_supports("avx2"))
+    return [&]() __attribute__((target("avx2"))) { MultiplyAddByTiles<8>(a, b, out); }();
 #endif
   MultiplyAddByTiles<4>(a, b, out);
 }

@@ -65,7 +65,7 @@ Dims AxesOf(const Dims& dims, int first) { return {dims.begin() + first, dims.en
 Shape Concatenate(const Shape& a, const Shape& b) {
   if (!a.has_rank() || !b.has_rank()) return Shape();
   Dims dims = a.dims();
-  dims.insert(dims.end(), b.dims().begin(), b.dims().end());
+  dims.append_range(b.dims());
   return dims;
 }
 

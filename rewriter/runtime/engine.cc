@@ -31,7 +31,7 @@ absl::StatusOr<std::unique_ptr<Executor>> CreateEngine(const Graph& graph, const
   ASSIGN_OR_RETURN(const kernels::KernelSet* kernels, kernels::FindKernelSet(options.isa));
   const std::vector<Value> fetches = options.fetches.empty() ? graph.output_values() : options.fetches;
   std::vector<Value> wanted = fetches;
-  wanted.insert(wanted.end(), options.watched.begin(), options.watched.end());
+  wanted.append_range(options.watched);
   const std::vector<const Node*> order = AncestorsInOrder(graph, NodesOf(wanted));
   const auto shared =
       std::make_shared<Shared>(fused::GraphReader(order, options.feeds, wanted), *kernels, options.threads);

@@ -187,6 +187,11 @@ def absorb_declines_learned_weights() -> Any:
 
 
 @case("simplify")
+def variance_with_correction() -> Any:
+    return tf.nn.moments(data(None, 6), [-1], keepdims=True)[1]
+
+
+@case("simplify")
 def absorb_from_layer_norm() -> Any:
     x = dense(data(None, 2), 4)
     mean, variance = tf.nn.moments(x, [-1], keepdims=True)

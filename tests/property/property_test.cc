@@ -64,7 +64,7 @@ TEST(RandomGraphs, KeepTheirOutputsThroughEachPassInAnyOrder) {
       for (const int64_t i : Builder(source.seed).Permutation(static_cast<int>(stage.size())))
         passes.push_back(stage[i]);
     }
-    passes.insert(passes.end(), PortablePasses().begin(), PortablePasses().end());
+    passes.append_range(PortablePasses());
     PassContext context;
     for (const Pass& pass : passes) {
       ASSIGN_OR_RETURN(const bool changed, RunPasses({&pass, 1}, graph, context));

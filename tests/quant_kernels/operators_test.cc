@@ -49,9 +49,8 @@ TEST_F(OperatorsTest, DequantizesAndMapsCodes) {
       values.push_back(static_cast<float>(input.data()[i] - 7) * 0.5f);
       spread[i + (i / shape.columns + 1) * 2] = Code(values.back() * 3, kRange);
     }
-    ExpectEverywhere(values, [&](Context& c, float* out) {
-      DequantizeCodes(c, input.data(), shape.elements(), {7, 0.5f}, out);
-    });
+    ExpectEverywhere(
+        values, [&](Context& c, float* out) { DequantizeCodes(c, input.data(), shape.elements(), {7, 0.5f}, out); });
     ExpectEverywhere(spread, [&](Context& c, uint8_t* out) {
       MapCodes(c, input.data(), rows, shape.columns, &table, out + 2, shape.columns + 2);
     });

@@ -19,7 +19,7 @@ UNDECLARED = {"object_graph_def", "composite_tensor"}
 def describe(field):
     kind = field.TYPE_BYTES if field.type == field.TYPE_STRING else field.type
     values = field.enum_type and {value.name: value.number for value in field.enum_type.values}
-    return field.number, kind, field.label == field.LABEL_REPEATED, values
+    return field.number, kind, field.is_repeated, values
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def pool(tmp_path):
     return pool
 
 
-@pytest.mark.skipif(not tf.__version__.startswith("2.19."), reason="the schemas follow TensorFlow 2.19")
+@pytest.mark.skipif(not tf.__version__.startswith("2.22."), reason="the schemas follow TensorFlow 2.22")
 def test_fields_are_tensorflows(pool):
     roots = (
         saved_model_pb2.SavedModel,

@@ -77,7 +77,7 @@ void FreezeRange(Graph& graph, const Node& range, Bounds bounds) {
   Patch patch(range);
   patch.Replace(range.output(0), patch.Scalar("frozen_min", bounds.low));
   patch.Replace(range.output(1), patch.Scalar("frozen_max", bounds.high));
-  const std::string name = range.name();
+  const std::string name = range.name();  // NOLINT(performance-unnecessary-copy-initialization): the node goes.
   const std::vector<const Node*> added = std::move(patch).ApplyTo(graph);
   // The patch has given the first constant the name of the node.
   if (!added.empty() && added[0]->name() == name) graph.Rename(*added[0], graph.UniqueName(name + "/frozen_min"));

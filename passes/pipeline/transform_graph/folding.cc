@@ -122,7 +122,7 @@ Outcome FuseIntoConv(const Node& conv, Patch& patch, bool resizes, bool pads) {
 absl::Status ApplyOwnRule(Job& job, Rule rule) {
   PassContext context{.current_pass = job.call.name};
   RETURN_IF_ERROR(ApplyRule(job.graph, context, rule).status());
-  job.report.declined.insert(job.report.declined.end(), context.declined.begin(), context.declined.end());
+  job.report.declined.append_range(context.declined);
   return RunOwnPasses(job, {});
 }
 
@@ -143,7 +143,7 @@ absl::Status RunOwnPasses(Job& job, const Pipeline& pipeline, std::vector<const 
   steps.insert(steps.end(), {"enter_constants", "complete_attributes"});
   PassContext context;
   RETURN_IF_ERROR(RunPipeline(steps, job.graph, context));
-  job.report.declined.insert(job.report.declined.end(), context.declined.begin(), context.declined.end());
+  job.report.declined.append_range(context.declined);
   for (const NodeInfo& original : originals) {
     if (const Node* node = job.graph.Find(original.name)) Restore(job.graph, *node, original);
   }

@@ -23,15 +23,10 @@ constexpr Definition kDefinitions[] = {
     {"add_default_attributes", "", AddDefaultAttributes},
     {"backport_concatv2", "", BackportConcat},
     {"flatten_atrous_conv", "", FlattenAtrousConv},
-    {"fold_batch_norms", "",
-     [](Job& job) {
-       return RunOwnPasses(job, {"prune_control_edges", "fold_batch_norm"});
-     }},
+    {"fold_batch_norms", "", [](Job& job) { return RunOwnPasses(job, {"prune_control_edges", "fold_batch_norm"}); }},
     {"fold_constants", "clear_output_shapes exclude_op exclude_node max_constant_size_in_bytes", FoldConstants},
     {"fold_old_batch_norms", "",
-     [](Job& job) {
-       return RunOwnPasses(job, {"prune_control_edges", "hoist_through_concat", "fold_batch_norm"});
-     }},
+     [](Job& job) { return RunOwnPasses(job, {"prune_control_edges", "hoist_through_concat", "fold_batch_norm"}); }},
     {"freeze_requantization_ranges", "min_max_log_file min_percentile max_percentile", FreezeRequantizationRanges},
     {"fuse_convolutions", "",
      [](Job& job) {

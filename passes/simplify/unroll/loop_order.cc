@@ -36,7 +36,7 @@ std::map<const Frame*, std::vector<LoopStep>> OrderLoops(const Graph& graph, con
   for (const Node* node : graph.nodes()) {
     const std::vector<LoopStep> path = StepsAround(*node, scopes);
     std::vector<const Node*> sources = NodesOf(node->inputs());
-    sources.insert(sources.end(), node->control_inputs().begin(), node->control_inputs().end());
+    sources.append_range(node->control_inputs());
     for (const Node* source : sources) {
       if (source->Is("NextIteration")) continue;
       const std::vector<LoopStep> source_path = StepsAround(*source, scopes);

@@ -1,6 +1,7 @@
 #include "passes/targets/onnx/builder.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -97,15 +98,15 @@ void Builder::Finish(const Names& results, File& file) && {
   }
 
   const auto is_needed = [&](const Name& name) { return needed.contains(name); };
-  for (auto operation = operations_.rbegin(); operation != operations_.rend(); ++operation) {
-    if (std::none_of(operation->outputs.begin(), operation->outputs.end(), is_needed)) continue;
-    needed.insert(operation->inputs.begin(), operation->inputs.end());
-    for (Names* names : {&operation->inputs, &operation->outputs}) {
+  for (auto& operation : std::views::reverse(operations_)) {
+    if (std::none_of(operation.outputs.begin(), operation.outputs.end(), is_needed)) continue;
+    needed.insert(operation.inputs.begin(), operation.inputs.end());
+    for (Names* names : {&operation.inputs, &operation.outputs}) {
       for (Name& name : *names) {
         if (const auto found = renamed.find(name); found != renamed.end()) name = found->second;
       }
     }
-    file.operations.push_back(std::move(*operation));
+    file.operations.push_back(std::move(operation));
   }
   std::reverse(file.operations.begin(), file.operations.end());
   for (auto& [name, value] : constants_) {

@@ -112,7 +112,7 @@ absl::Status TranslateBatchMove(Translation& out, const Node& node) {
   small[0] = -1;
   const auto count = std::ssize(block), rank = std::ssize(small);
   Dims large = small, interleaved = {-1}, grouped = block;
-  grouped.insert(grouped.end(), small.begin(), small.end());
+  grouped.append_range(small);
   Ints order = PlainOrder(static_cast<int>(rank + count)), pads(2 * rank);
   order[count] = 0;
   for (int64_t i = 0; i < count; ++i) {

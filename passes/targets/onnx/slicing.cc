@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "passes/targets/onnx/layers.h"
 
@@ -75,7 +76,7 @@ Name IntervalBounds(Translation& out, const Node& node, int input, const Ints& i
   }
   if (const Tensor* constant = node.input(input).constant()) {
     Ints bounds = constant->ToInts();
-    bounds.insert(bounds.end(), open.begin(), open.end());
+    bounds.append_range(open);
     return out.Pick(out.Indices(bounds), picks);
   }
   return out.Pick(out.Concat({out.Int64(node.input(input)), out.Indices(open)}, 0), picks);
@@ -92,9 +93,9 @@ absl::Status TranslateStridedSlice(Translation& out, const Node& node) {
                   out.Indices(x.Positions(entries.interval_axes)), out.Pick(out.Indices(steps), entries.intervals)}),
          x.order};
   }
-  for (auto index = entries.indices.rbegin(); index != entries.indices.rend(); ++index) {
-    const Name begin = out.Reshape(out.Pick(out.Int64(node.input(1)), {index->first}), {});
-    x = {out.At(x.name, x.Position(index->second), begin), x.OrderWithout({index->second})};
+  for (const auto& [entry, axis] : std::views::reverse(entries.indices)) {
+    const Name begin = out.Reshape(out.Pick(out.Int64(node.input(1)), {entry}), {});
+    x = {out.At(x.name, x.Position(axis), begin), x.OrderWithout({axis})};
   }
   return out.Set(node.output(), out.Expanded(x, entries.new_axes));
 }

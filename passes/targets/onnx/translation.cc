@@ -35,7 +35,7 @@ Ints Held::Positions(const Ints& axes) const {
 Ints Held::OrderWithout(const Ints& axes) const {
   Ints rest;
   for (const int64_t axis : order) {
-    if (std::find(axes.begin(), axes.end(), axis) != axes.end()) continue;
+    if (std::ranges::contains(axes, axis)) continue;
     rest.push_back(axis - std::count_if(axes.begin(), axes.end(), [&](int64_t gone) { return gone < axis; }));
   }
   return rest;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "passes/targets/tflite/operator_versions.h"
@@ -90,10 +91,10 @@ std::vector<const Operation*> NeededOperations(const std::vector<Operation>& all
   std::vector<bool> is_read(tensor_count);
   for (const TensorId id : outputs) is_read[id] = true;
   std::vector<const Operation*> needed;
-  for (auto step = all.rbegin(); step != all.rend(); ++step) {
-    if (std::none_of(step->outputs.begin(), step->outputs.end(), [&](TensorId id) { return is_read[id]; })) continue;
-    for (const TensorId id : step->inputs) is_read[id] = true;
-    needed.push_back(&*step);
+  for (const auto& step : std::views::reverse(all)) {
+    if (std::none_of(step.outputs.begin(), step.outputs.end(), [&](TensorId id) { return is_read[id]; })) continue;
+    for (const TensorId id : step.inputs) is_read[id] = true;
+    needed.push_back(&step);
   }
   std::reverse(needed.begin(), needed.end());
   return needed;

@@ -130,7 +130,7 @@ bool Holds(Needs needs, const Operation& operation, const std::deque<TensorSpec>
 int OperatorVersion(const Operation& operation, const std::deque<TensorSpec>& tensors) {
   int version = operation.options.version;
   for (const VersionStep& step : VersionSteps()) {
-    const bool is_listed = std::find(step.ops.begin(), step.ops.end(), operation.op) != step.ops.end();
+    const bool is_listed = std::ranges::contains(step.ops, operation.op);
     if (is_listed && Holds(step.needs, operation, tensors)) version = std::max(version, step.version);
   }
   return version;

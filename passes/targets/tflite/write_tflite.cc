@@ -1,6 +1,7 @@
 #include "passes/targets/tflite/write_tflite.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_split.h"
@@ -132,9 +133,9 @@ class Writer {
   // Backward: the nodes inside an integer step need no operator of their own.
   void MarkNeeded() {
     for (const Value output : graph_.output_values()) is_needed_[*output.node] = true;
-    for (auto node = order_.rbegin(); node != order_.rend(); ++node) {
-      if (!is_needed_[**node]) continue;
-      for (const Value input : ValuesReadBy(**node)) is_needed_[*input.node] = true;
+    for (const Node* node : std::views::reverse(order_)) {
+      if (!is_needed_[*node]) continue;
+      for (const Value input : ValuesReadBy(*node)) is_needed_[*input.node] = true;
     }
   }
 

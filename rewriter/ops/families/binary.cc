@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <functional>
 
 #include "rewriter/ops/arithmetic.h"
@@ -43,7 +44,7 @@ OpFunction Division(F) {
   return [](Call& call) {
     if (call.evaluating() && !IsFloating(call.dtype(1)) && call.input(0).size() > 0) {
       const Ints divisors = call.input(1).ToInts();
-      REQUIRE(std::find(divisors.begin(), divisors.end(), 0) == divisors.end(), "it divides an integer by zero");
+      REQUIRE(!std::ranges::contains(divisors, 0), "it divides an integer by zero");
     }
     return Binary<CombineNumbers<F>>(call);
   };

@@ -255,9 +255,8 @@ absl::Status ListDiff(Call& call) {
   const bool known = x && excluded && (call.evaluating() || IsInteger(x->dtype()));
   const Ints positions = known ? PositionsNotIn(*x, *excluded) : Ints();
   const Shape shape = {known ? std::ssize(positions) : kUnknownDim};
-  return call.YieldAll({{call.dtype(0), shape}, {call.type_attr("out_idx", DType::kInt32), shape}}, [&] {
-    return std::vector{Take(*x, 0, positions), Tensor::Vector(positions)};
-  });
+  return call.YieldAll({{call.dtype(0), shape}, {call.type_attr("out_idx", DType::kInt32), shape}},
+                       [&] { return std::vector{Take(*x, 0, positions), Tensor::Vector(positions)}; });
 }
 
 }  // namespace

@@ -91,7 +91,7 @@ struct Equation {
 
 constexpr int kMaxEllipsisAxes = 31;
 
-bool Has(const std::string& labels, char label) { return labels.find(label) != std::string::npos; }
+bool Has(const std::string& labels, char label) { return labels.contains(label); }
 
 std::string SpellEllipsis(absl::string_view term, int axes) {
   std::string labels;

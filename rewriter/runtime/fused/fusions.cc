@@ -1,6 +1,7 @@
 #include "rewriter/runtime/fused/fusions.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "rewriter/runtime/fused/layer_step.h"
@@ -76,9 +77,9 @@ void FuseSteps(std::vector<StepPtr>& steps, const absl::flat_hash_set<Value>& ex
   FuseTables(steps, FindReaders(steps, exposed));
   Readers readers = FindReaders(steps, exposed);
   std::vector<StepPtr> reversed;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-    auto* layer = dynamic_cast<LayerStep*>(step->get());
-    reversed.push_back(std::move(*step));
+  for (auto& step : std::views::reverse(steps)) {
+    auto* layer = dynamic_cast<LayerStep*>(step.get());
+    reversed.push_back(std::move(step));
     if (layer == nullptr) continue;
     if (StepPtr thin = SkipUnreadPixels(*layer, readers[layer->output])) reversed.push_back(std::move(thin));
   }

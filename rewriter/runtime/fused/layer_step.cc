@@ -107,7 +107,7 @@ void LayerStep::Run(kernels::Context& context, Views in, const View& out) const 
   } else if (peak || scale_map) {
     for (int64_t n = 0; n < image.batch; ++n) {
       if (peak) pixel_scales.insert(pixel_scales.end(), out.Count(1, rank() - 1), in[*peak]->floats()[n]);
-      if (scale_map) pixel_scales.insert(pixel_scales.end(), scale_map->floats().begin(), scale_map->floats().end());
+      if (scale_map) pixel_scales.append_range(scale_map->floats());
     }
     call.pixel_scale = pixel_scales.data();
   }

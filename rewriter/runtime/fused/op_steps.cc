@@ -301,7 +301,7 @@ class Alias final : public Step {
 
   std::optional<Dims> Infer(Views in) const override {
     std::vector<Tensor> operands = {Tensor::Uninitialized(inputs[0].dtype(), in[0]->dims)};
-    operands.insert(operands.end(), others_.begin(), others_.end());
+    operands.append_range(others_);
     const absl::StatusOr<std::vector<Tensor>> results = Evaluate(node_, operands);
     if (!results.ok()) return std::nullopt;
     return results->front().dims();

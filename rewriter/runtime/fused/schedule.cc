@@ -21,11 +21,11 @@ class Scheduler {
       pending.pop_back();
       if (!seen.insert(value).second || reader_.IsFed(value)) continue;
       if (StepPtr step = reader_.Constant(value) == nullptr ? MatchStep(reader_, value) : nullptr) {
-        pending.insert(pending.end(), step->inputs.begin(), step->inputs.end());
+        pending.append_range(step->inputs);
         steps_[node] = std::move(step);
       } else if (plain_.insert(node).second) {
         has_control_flow_ |= TraitsOf(*node).control_flow;
-        pending.insert(pending.end(), node->inputs().begin(), node->inputs().end());
+        pending.append_range(node->inputs());
         for (const Node* control : node->control_inputs()) pending.push_back(control->output());
       }
     }

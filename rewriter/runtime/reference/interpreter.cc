@@ -76,7 +76,7 @@ class Execution {
 
   std::vector<StepProfile> Rows() const {
     std::vector<StepProfile> all;
-    for (const auto& [index, rows] : rows_) all.insert(all.end(), rows.begin(), rows.end());
+    for (const auto& [index, rows] : rows_) all.append_range(rows);
     return all;
   }
 

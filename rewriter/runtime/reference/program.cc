@@ -1,6 +1,7 @@
 #include "rewriter/runtime/reference/program.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -121,8 +122,8 @@ class Collector {
         seen[index] = true;
         stack.emplace_back(index, true);
         const std::vector<int> sources = program_.instructions[index].sources();
-        for (auto slot = sources.rbegin(); slot != sources.rend(); ++slot) {
-          const int producer = program_.slots[*slot].producer;
+        for (const int slot : std::views::reverse(sources)) {
+          const int producer = program_.slots[slot].producer;
           if (producer != kNone && program_.instructions[producer].kind == Kind::kNextIteration) {
             roots.push_back(producer);
           } else {
@@ -170,7 +171,7 @@ class Collector {
 
 std::vector<int> Instruction::sources() const {
   std::vector<int> all = inputs;
-  all.insert(all.end(), controls.begin(), controls.end());
+  all.append_range(controls);
   return all;
 }
 

@@ -64,9 +64,7 @@ Value Loop(Recipes& r) {
 
 const Case kRecipes[] = {
     {"Conv", "quantize, conv 3x3/2, dequantize",
-     [](Recipes& r) {
-       return r.Op("Mul", {r.D(r.Finish(r.Conv(r.InputCodes(kImage), 3, 21, 2))), r.Scalar(0.3f)});
-     }},
+     [](Recipes& r) { return r.Op("Mul", {r.D(r.Finish(r.Conv(r.InputCodes(kImage), 3, 21, 2))), r.Scalar(0.3f)}); }},
     {"IntegerBiasAndClip", "quantize, conv 1x1",
      [](Recipes& r) {
        const Value whole = r.Op("Rint", {r.Scaled(r.Biased(r.Conv(r.InputCodes(kImage), 1, 70), DType::kInt32))});
@@ -235,10 +233,7 @@ const Case kNearMisses[] = {
      [](Recipes& r) {
        return r.Tail(r.Biased(r.Conv(r.InputCodes(kImage), 1, 4), DType::kFloat, 0.37f), r.Scalar(0.5f)).value;
      }},
-    {"ShiftedWindows", "",
-     [](Recipes& r) {
-       return r.Finish(r.Conv(r.InputCodes({-1, 9, 9, 2}), 1, 4, 3)).value;
-     }},
+    {"ShiftedWindows", "", [](Recipes& r) { return r.Finish(r.Conv(r.InputCodes({-1, 9, 9, 2}), 1, 4, 3)).value; }},
     {"PaddingOffTheZeroPoint", "quantize, pad, conv 3x3",
      [](Recipes& r) { return r.Finish(r.Conv(r.Pad(r.InputCodes(kImage), 0), 3, 4)).value; }},
     {"InexactStep", "quantize, dequantize, float arithmetic, quantize",
@@ -247,22 +242,16 @@ const Case kNearMisses[] = {
        return r.Round(r.Op("Add", {r.D(x, 0.3f), r.D(x, 0.5f)})).value;
      }},
     {"NoRint", "float arithmetic",
-     [](Recipes& r) {
-       return r.Q(r.Op("Mul", {r.Input(kImage), r.Scalar(0.5f)}), 9).value;
-     }},
+     [](Recipes& r) { return r.Q(r.Op("Mul", {r.Input(kImage), r.Scalar(0.5f)}), 9).value; }},
     {"TransposeOfOtherAxes", "float matmul",
      [](Recipes& r) {
        const Value x = r.Input({-1, 4, 4, 4});
        return r.Op("BatchMatMulV2", {x, r.Op("Transpose", {x, r.Indices({0, 2, 3, 1}, {4})})});
      }},
     {"FactorAlongWidth", "quantize",
-     [](Recipes& r) {
-       return r.Tail(r.Input({-1, 6, 6}), r.Const(r.Random({6, 1}, 1, 5))).value;
-     }},
+     [](Recipes& r) { return r.Tail(r.Input({-1, 6, 6}), r.Const(r.Random({6, 1}, 1, 5))).value; }},
     {"SumOverTheBatch", "quantize, mean",
-     [](Recipes& r) {
-       return r.Tail(r.Reduce("Sum", r.D(r.InputCodes({-1, 70000})), {0}), r.Scalar(0.3f)).value;
-     }},
+     [](Recipes& r) { return r.Tail(r.Reduce("Sum", r.D(r.InputCodes({-1, 70000})), {0}), r.Scalar(0.3f)).value; }},
 };
 
 std::string FusedPlan(const std::vector<StepProfile>& profile) {
@@ -323,7 +312,7 @@ TEST_P(EngineTest, WatchesAndFeedsAnyValue) {
     std::vector<Tensor> seen;
     ASSERT_OK_AND_ASSIGN(std::vector<Tensor> results,
                          watching->Run(feeds, [&](int, const Tensor& x) { seen.push_back(x.Clone()); }));
-    results.insert(results.end(), seen.begin(), seen.end());
+    results.append_range(seen);
     ASSERT_TRUE(results == expected) << "watching " << node->name();
 
     if (!IsFloating(node->output().dtype()) && node->output().dtype() != DType::kQuint8) continue;
@@ -360,9 +349,8 @@ TEST_F(EngineTest, RunsSlicesWithinGroups) {
 }
 
 TEST_F(EngineTest, ReportsBadInputAsTheReferenceDoes) {
-  ASSERT_NO_FATAL_FAILURE(Build({.build = [](Recipes& r) {
-    return r.Finish(r.Conv(r.InputCodes({-1, -1, -1, 3}), 5, 4, 1, "VALID")).value;
-  }}));
+  ASSERT_NO_FATAL_FAILURE(Build(
+      {.build = [](Recipes& r) { return r.Finish(r.Conv(r.InputCodes({-1, -1, -1, 3}), 5, 4, 1, "VALID")).value; }}));
   EXPECT_THAT(CreateEngine(r_.graph, {.isa = "mmx"}).status().message(), testing::HasSubstr("scalar"));
   ASSERT_OK_AND_ASSIGN(const auto reference, CreateReferenceExecutor(r_.graph));
   ASSERT_OK_AND_ASSIGN(const auto engine, CreateEngine(r_.graph));

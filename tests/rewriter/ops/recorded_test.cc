@@ -25,8 +25,7 @@ bool Describes(const TensorType& type, const Tensor& tensor) {
 
 // Watches every value that a node reads.
 void WatchAll(const Graph& graph, ExecutorOptions& options) {
-  for (const Node* node : graph.nodes())
-    options.watched.insert(options.watched.end(), node->inputs().begin(), node->inputs().end());
+  for (const Node* node : graph.nodes()) options.watched.append_range(node->inputs());
 }
 
 class RecordedTest : public testing::TestWithParam<std::string> {};
