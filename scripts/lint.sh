@@ -14,4 +14,4 @@ MYPYPATH=${1:-build}/python "$tools/mypy" --package quantize
 
 not_generated='(?<!\.pb\.cc)$'
 run-clang-tidy-22 -p "${1:-build}" -quiet -j "$(nproc)" -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-error \
-  "$not_generated" 2>&1 | { grep -vE '^clang-tidy|warnings? generated\.$' || true; }
+  "$not_generated" 2>&1 | { grep -vE '\] clang-tidy-22 |^$|warnings? generated\.$' || true; }

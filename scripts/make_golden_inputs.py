@@ -87,7 +87,7 @@ def main() -> None:
         if case.reference:
             graph = graph_of(case.reference)
             (folder / "reference.pbtxt").write_text(graph_to_text(graph))
-        np.savez_compressed(folder / "tensorflow.npz", **record(graph))
+        np.savez_compressed(folder / "tensorflow.npz", allow_pickle=False, **record(graph))
         if case.ranges:
             (folder / "ranges.json").write_text(json.dumps({"version": 1, "ranges": case.ranges}) + "\n")
 
