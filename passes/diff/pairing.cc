@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
+#include "rewriter/graph/loop_ops.h"
 #include "rewriter/graph/printer.h"
 #include "rewriter/ops/default_attributes.h"
 
@@ -33,9 +34,7 @@ size_t HashAttrs(const Node& node) {
 struct Side {
   // A paired node counts by its pair, so that look-alikes differ by what they read. Back edges count for nothing.
   void Fingerprint(Detail detail, const NodeMap<size_t>& pair_numbers) {
-    const auto of = [&](const Node& source) {
-      return source.IsAnyOf({"NextIteration", "RefNextIteration"}) ? 0 : fingerprints[source];
-    };
+    const auto of = [&](const Node& source) { return IsNextIteration(source) ? 0 : fingerprints[source]; };
     for (const Node* node : order) {
       size_t hash = pair_numbers[*node];
       if (hash == 0) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "rewriter/graph/loop_ops.h"
 #include "rewriter/ops/ops.h"
 
 namespace quantize::inference {
@@ -81,9 +82,8 @@ bool IsLayerOp(const Node& node) {
 }
 
 bool IsLoopMerge(const Node& node) {
-  return node.IsAnyOf({"Merge", "RefMerge"}) && std::any_of(node.inputs().begin(), node.inputs().end(), [](Value in) {
-           return in.node->IsAnyOf({"NextIteration", "RefNextIteration"});
-         });
+  return IsMerge(node) &&
+         std::any_of(node.inputs().begin(), node.inputs().end(), [](Value in) { return IsNextIteration(*in.node); });
 }
 
 Value SkipIdentities(Value value) { return SkipWhile(value, IsCopy); }

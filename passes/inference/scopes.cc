@@ -1,6 +1,7 @@
 #include "passes/inference/scopes.h"
 
 #include "passes/inference/data_flow.h"
+#include "rewriter/graph/loop_ops.h"
 
 namespace quantize::inference {
 namespace {
@@ -27,7 +28,7 @@ const Scope& Scopes::Of(const Node& node) const {
 const Scope& Scopes::DeepestOfInputs(const Node& node) const {
   const Scope* deepest = &scopes_.front();
   for (const Value input : node.inputs()) {
-    const bool is_back_edge = input.node->IsAnyOf({"NextIteration", "RefNextIteration"});
+    const bool is_back_edge = IsNextIteration(*input.node);
     if (!is_back_edge && Of(input).depth > deepest->depth) deepest = &Of(input);
   }
   return *deepest;
@@ -46,7 +47,7 @@ void Scopes::Place(const Node& node) {
     scope = Open(*scope, node.output(), true);
   } else if (IsLoopMerge(node)) {
     scope = Open(Parent(*scope), node.output(), true);
-  } else if (node.IsAnyOf({"Merge", "RefMerge"}) && scope->is_branch()) {
+  } else if (IsMerge(node) && scope->is_branch()) {
     scope = scope->parent;
   } else if (node.IsAnyOf({"Exit", "RefExit"})) {
     scope = &OutsideFrame(*scope);

@@ -9,6 +9,7 @@
 #include "passes/simplify/passes.h"
 #include "passes/simplify/queries.h"
 #include "passes/simplify/scopes.h"
+#include "rewriter/graph/loop_ops.h"
 
 namespace quantize::simplify {
 namespace {

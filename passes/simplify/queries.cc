@@ -107,8 +107,6 @@ bool IsReshaping(const Node& node) { return node.IsAnyOf({"Reshape", "Squeeze", 
 
 bool IsSwitch(const Node& node) { return node.IsAnyOf({"Switch", "RefSwitch"}); }
 
-bool IsMerge(const Node& node) { return node.IsAnyOf({"Merge", "RefMerge"}); }
-
 bool IsEnter(const Node& node) { return node.IsAnyOf({"Enter", "RefEnter"}); }
 
 bool IsChannelsLast(const Node& node) { return !node.attr<std::string>("data_format").starts_with("NC"); }

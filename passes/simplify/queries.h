@@ -38,7 +38,6 @@ bool IsPerTensorFakeQuant(const Node& node);
 bool IsQuantizeAndDequantize(const Node& node);
 bool IsReshaping(const Node& node);
 bool IsSwitch(const Node& node);
-bool IsMerge(const Node& node);
 bool IsEnter(const Node& node);
 bool IsChannelsLast(const Node& node);
 // Its results depend on its inputs alone, and computing them has no other effect.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "passes/simplify/queries.h"
+#include "rewriter/graph/loop_ops.h"
 
 namespace quantize::simplify {
 namespace {
@@ -72,7 +73,7 @@ bool Scopes::CanDetach(const Node& reader, int index) const {
 Scope Scopes::OfMerge(const Node& merge) const {
   std::optional<Scope> shared;
   for (const Value input : merge.inputs()) {
-    if (input.node->IsAnyOf({"NextIteration", "RefNextIteration"})) continue;
+    if (IsNextIteration(*input.node)) continue;
     const Scope scope = Of(input);
     if (!shared) shared = scope;
     std::erase_if(shared->branches, [&](const Branch& branch) { return !Contains(scope.branches, branch); });

@@ -1,5 +1,7 @@
 #include "rewriter/graph/traversal.h"
 
+#include "rewriter/graph/loop_ops.h"
+
 namespace quantize {
 namespace {
 
@@ -39,7 +41,7 @@ std::vector<const Node*> AncestorsInOrder(const Graph& graph, const std::vector<
       if (predecessor == nullptr) {
         order.push_back(path.back().first);
         path.pop_back();
-      } else if (predecessor->IsAnyOf({"NextIteration", "RefNextIteration"})) {
+      } else if (IsNextIteration(*predecessor)) {
         pending.push_back(predecessor);
       } else {
         enter(predecessor);

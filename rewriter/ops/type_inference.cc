@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "rewriter/graph/limits.h"
+#include "rewriter/graph/loop_ops.h"
 #include "rewriter/graph/traversal.h"
 #include "rewriter/ops/partial_values.h"
 #include "rewriter/ops/registry.h"
@@ -74,8 +75,6 @@ Types TypesWithoutShapes(const Node& node) {
   return types;
 }
 
-bool IsMerge(const Node& node) { return node.IsAnyOf({"Merge", "RefMerge"}); }
-
 // Whether a node runs only if some Switch lets it. Shapes may rule out a branch that the condition never takes.
 bool IsConditional(const Node& node, const NodeSet& conditional) {
   if (node.IsAnyOf({"Switch", "RefSwitch"})) return true;
@@ -101,8 +100,7 @@ class Inference {
     for (bool again = true; again;) {
       again = false;
       for (const Node* node : order_) {
-        if (std::exchange(stale_[*node], false) && Update(*node))
-          again |= node->IsAnyOf({"NextIteration", "RefNextIteration"});
+        if (std::exchange(stale_[*node], false) && Update(*node)) again |= IsNextIteration(*node);
       }
     }
     for (const Node* node : order_) {

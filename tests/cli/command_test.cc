@@ -116,6 +116,9 @@ TEST_F(CommandTest, RefusesMalformedGraphsByPlace) {
         std::string(kInput) +
             R"(node { name: "a" op: "Add" input: "x" input: "b" } node { name: "b" op: "Relu" input: "a" })");
   EXPECT_THAT(Refusal("--in cycle.pbtxt"), AllOf(HasSubstr("cycle.pbtxt"), HasSubstr("has a cycle")));
+  Write("unmerged.pbtxt", std::string(kInput) + R"(node { name: "a" op: "Add" input: "x" input: "b" }
+                                                   node { name: "b" op: "NextIteration" input: "a" })");
+  EXPECT_THAT(Refusal("--in unmerged.pbtxt"), AllOf(HasSubstr("'a'"), HasSubstr("only a loop's Merge")));
 }
 
 TEST_F(CommandTest, RefusesFlagsThatDoNotFitTheModel) {

@@ -8,6 +8,7 @@
 #include "passes/inference/data_flow.h"
 #include "passes/pipeline/transform_graph/transforms.h"
 #include "passes/simplify/queries.h"
+#include "rewriter/graph/loop_ops.h"
 #include "rewriter/graph/traversal.h"
 
 namespace quantize::transform_graph {
@@ -62,8 +63,8 @@ absl::Status MakePlaceholder(Job& job, const Node& node) {
 std::string ReasonToKeep(const Node& node) {
   const std::vector<int> ports = simplify::UsedPorts(node);
   if (!ports.empty() && ports.back() > 0) return "more than its first output is read";
-  const bool feeds_merge = std::any_of(node.uses().begin(), node.uses().end(),
-                                       [](const Use& use) { return simplify::IsMerge(*use.reader); });
+  const bool feeds_merge =
+      std::any_of(node.uses().begin(), node.uses().end(), [](const Use& use) { return IsMerge(*use.reader); });
   const bool marks_branch = !node.control_outputs().empty() && simplify::IsSwitch(*node.input(0).node);
   return marks_branch || (feeds_merge && !node.control_inputs().empty()) ? "a loop or branch depends on it" : "";
 }

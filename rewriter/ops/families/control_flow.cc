@@ -1,3 +1,4 @@
+#include "rewriter/graph/loop_ops.h"
 #include "rewriter/ops/registry.h"
 #include "rewriter/ops/shapes.h"
 
@@ -44,7 +45,7 @@ absl::Status Merge(Call& call) {
   bool closes_loop = false;
   for (int i = 0; i < call.num_inputs(); ++i) {
     const Node& source = *call.node().input(i).node;
-    const bool is_back_edge = source.IsAnyOf({"NextIteration", "RefNextIteration"});
+    const bool is_back_edge = IsNextIteration(source);
     closes_loop |= is_back_edge;
     if (is_back_edge && source.output_types().empty()) continue;
     merged = merged ? GeneralizeTypes(*merged, call.type(i)) : call.type(i);

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "rewriter/graph/loop_ops.h"
 #include "rewriter/ops/ops.h"
 
 namespace quantize::reference {
@@ -19,7 +20,7 @@ absl::StatusOr<Kind> KindOf(const Node& node) {
     return InvalidArgument("%s is needed but not fed", node.label());
   if (!traits.control_flow) return Unsupported("%s: this op cannot be evaluated", node.label());
   const bool is_switch = node.IsAnyOf({"Switch", "RefSwitch"});
-  if (node.IsAnyOf({"Merge", "RefMerge"})) return Kind::kMerge;
+  if (IsMerge(node)) return Kind::kMerge;
   if (node.num_inputs() != (is_switch ? 2 : 1))
     return InvalidArgument("%s has %d inputs", node.label(), node.num_inputs());
   if (is_switch) return Kind::kSwitch;
