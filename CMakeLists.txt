@@ -26,6 +26,11 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 # No source uses modules, and looking for them would preprocess each one twice.
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# Sources are compiled and linted in groups, which reads the standard headers far fewer times.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 # The static libraries also go into shared ones, such as the Python module, which should not export them.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
