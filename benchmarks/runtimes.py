@@ -39,7 +39,9 @@ def export(quantize: Path, files: Files, contest: Contest) -> Path:
     path = files.folder / contest.ours
     if not path.exists() or path.stat().st_mtime < quantize.stat().st_mtime:
         paths = [f"--in={files.frozen}", f"--out={path}", f"--calibration={files.samples}"]
-        flags = ["--all-integer", "--min-sqnr=-100", "--effort=fast", *contest.flags]
+        # The peers' files are made for one image, and OpenVINO is slower on a batch of open size.
+        sizes = ",".join(map(str, np.load(files.samples)[:1].shape))
+        flags = [f"--input-shape=input={sizes}", "--all-integer", "--min-sqnr=-100", "--effort=fast", *contest.flags]
         subprocess.run([str(quantize), *paths, *flags], check=True, stdout=subprocess.DEVNULL)
     return path
 

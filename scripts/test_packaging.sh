@@ -11,7 +11,7 @@ cd "$work"
 git clone --quiet "$checkout" source
 cp -r source/golden_graphs/example example
 
-# Every build folder lies directly in its source folder, so all builds name the sources alike and share one compilation.
+# Every build folder lies directly in its source folder, so builds with the same flags can share objects.
 export TMPDIR=$work CCACHE_BASEDIR=$work CCACHE_NOHASHDIR=1 CMAKE_CXX_COMPILER_LAUNCHER=ccache CXX=c++
 export CMAKE_GENERATOR=Ninja SKBUILD_BUILD_DIR=build PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_QUIET=1
 CMAKE_BUILD_PARALLEL_LEVEL=$(nproc)

@@ -126,6 +126,9 @@ class Equalizer {
       if (!range.channels.empty()) {
         const ActivationRange room{RoomOf(site, range.whole), range.channels};
         allowed = format.per_tensor ? Headroom(room) : BestGains(room, readers[site.value], weight_noise);
+        // A float source needs a Mul of its own, which costs a MobileNet a tenth of its time in TensorFlow Lite.
+        constexpr float kLeastGainWorthAMul = 1.2f;
+        if (site.is_from_float() && std::ranges::max(allowed) < kLeastGainWorthAMul) std::ranges::fill(allowed, 1);
       }
       for (size_t i = 0; i < strands.size(); ++i) {
         Range& limit = limits[strands[i]];

@@ -64,6 +64,12 @@ def test_only_the_ends_are_transposed(convert, network, transposes):
     assert not {"AveragePool", "GlobalAveragePool", "MaxPool", "Pad", "Add", "Relu", "Clip", "Sigmoid"} & set(fused)
 
 
+def test_the_input_takes_one_pass_before_the_first_layer(convert):
+    path = convert(network=lambda n, x: n.conv(tf.nn.relu(n.conv(x, 8)), 4))
+    nodes = onnx.load(str(path)).graph.node
+    assert [node.op_type for node in nodes[:2]] == ["Transpose", "QuantizeLinear"]
+
+
 def sequence(n, x):
     x = tf.reshape(x, [-1, 19 * 16, 3])
     for channels in (8, 12, 4):

@@ -46,10 +46,23 @@ std::optional<Held> FusibleCore(Translation& out, Computation& computation) {
   return computation.kind == Computation::Kind::kTable ? FusibleTable(out, x, computation) : std::nullopt;
 }
 
+bool FeedsOnlyConvolutions(Value value) {
+  if (const Node* reader = value.sole_reader(); reader != nullptr && reader->Is("Pad")) value = reader->output();
+  const std::vector<const Node*> readers = value.readers();
+  return !readers.empty() && std::ranges::all_of(readers, [&](const Node* reader) {
+    return reader->IsAnyOf({"Conv2D", "DepthwiseConv2dNative"}) && reader->input(0) == value;
+  });
+}
+
 absl::Status TranslateActivationQuantizer(Translation& out, const Node& node) {
   Computation computation = Describe(node.input(0));
   if (computation.kind == Computation::Kind::kFloat) computation = {.core = node.input(0)};
-  const Held core = FusibleCore(out, computation).value_or(out.Get(computation.core));
+  Held core = FusibleCore(out, computation).value_or(out.Get(computation.core));
+  // OpenVINO transposes and rounds floats in one pass, but takes four if the rounding comes first.
+  if (computation.kind == Computation::Kind::kFloat && !core.grid && core.rank() == 4 &&
+      FeedsOnlyConvolutions(node.output())) {
+    core = out.Get(computation.core, ChannelsFirst(4));
+  }
   return out.Set(node.output(), RoundTo(out, core, GridsOf(node)->front(), computation.gain, computation.clamp));
 }
 
