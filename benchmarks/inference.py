@@ -5,6 +5,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -55,7 +56,15 @@ def peer_timers(arguments: argparse.Namespace, files: Files) -> list[tuple[str, 
     if not arguments.isa:
         entries += [("XNNPACK", peers.xnnpack, files.tflite), ("ONNX Runtime", peers.onnx_runtime, files.onnx)]
     sample = np.load(files.samples)[:1]
-    return [(name, partial(median_ms, load(path, sample, arguments.threads))) for name, load, path in entries]
+    timers: list[tuple[str, Callable[[], float]]] = []
+    for name, load, path in entries:
+        try:
+            run = load(path, sample, arguments.threads)
+            run()
+            timers.append((name, partial(median_ms, run)))
+        except Exception as error:
+            print(f"{name} cannot run {path}: {error}", file=sys.stderr)
+    return timers
 
 
 def compare(arguments: argparse.Namespace, files: Files) -> list[str]:
