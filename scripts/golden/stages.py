@@ -178,6 +178,19 @@ def portable_optimizer_faults() -> Any:
     return biased(x) + weights(1, 3, 1, 1), conv(x) * weights(3, 3) * weights(3)
 
 
+@case("simplify make_portable")
+def portable_onednn_faults() -> Any:
+    """oneDNN takes one slope for all channels, and loses a sum that is an output."""
+    x = image()
+    total = biased(conv(x))
+    return tf.maximum(x, x * tf.constant([0.1, 0.9])), total, tf.nn.leaky_relu(total)
+
+
+@case("make_portable")
+def portable_padded_channels() -> Any:
+    return conv(tf.pad(image(), [[0, 0], [0, 0], [0, 0], [0, 3]]))
+
+
 @case("make_portable")
 def portable_declines_unknown_filter() -> Any:
     return depthwise(data(1, 20, 20, 1), data(None, 2, 1, 1, name="kernel"), dilations=[1, 2, 2, 1])
