@@ -183,7 +183,7 @@ def portable_onednn_faults() -> Any:
     """oneDNN takes one slope for all channels, and loses a sum that is an output."""
     x = image()
     total = biased(conv(x))
-    return tf.maximum(x, x * tf.constant([0.1, 0.9])), total, tf.nn.leaky_relu(total)
+    return tf.maximum(x, x * tf.constant([0.1, 1.5])), total, tf.nn.leaky_relu(total)
 
 
 @case("make_portable")
