@@ -1,34 +1,29 @@
 """The reader of ONNX files against the cases that come with the standard: each is computed right, or refused."""
 
-import pathlib
-
 import numpy as np
 import pytest
 
 onnx = pytest.importorskip("onnx")
 pytestmark = pytest.mark.slow
 
-CASES = pathlib.Path(onnx.__file__).parent / "backend/test/data/node"
 OPSET = 17
 
 
-def tensors(case, kind):
-    files = sorted(case.glob(f"test_data_set_0/{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
-    return [onnx.load_tensor(file) for file in files]
+def arrays(values):
+    return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
 
 
 def closed_model(case):
     """The case with its inputs as initializers, in our operator set; None if it cannot be said there."""
-    model = onnx.load(case / "model.onnx")
+    model = case.model
     ports = [*model.graph.input, *model.graph.output]
     if len(model.graph.node) > 1 or not all(port.type.HasField("tensor_type") for port in ports):
         return None
     # The cases store bfloat16 as integers, which the comparison would take at their word.
     if any(port.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16 for port in ports):
         return None
-    for port, tensor in zip(model.graph.input, tensors(case, "input")):
-        tensor.name = port.name
-        model.graph.initializer.append(tensor)
+    for port, array in zip(model.graph.input, arrays(case.data_sets[0][0])):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, port.name))
     del model.graph.input[:]
     model.opset_import[0].version = OPSET
     try:
@@ -39,8 +34,10 @@ def closed_model(case):
 
 
 def test_cases_of_the_standard(quantize, tmp_path):
+    from onnx.backend.test.case.node import collect_testcases
+
     right, wrong, refused = [], [], []
-    for case in sorted(CASES.iterdir()):
+    for case in collect_testcases():
         model = closed_model(case)
         if model is None:
             continue
@@ -50,7 +47,7 @@ def test_cases_of_the_standard(quantize, tmp_path):
         if done.returncode == 2:
             refused.append(case.name)
             continue
-        pairs = zip(np.load(tmp_path / "out.npz").values(), map(onnx.numpy_helper.to_array, tensors(case, "output")))
+        pairs = zip(np.load(tmp_path / "out.npz").values(), arrays(case.data_sets[0][1]))
         agrees = all(a.shape == b.shape and np.allclose(a, b, rtol=2e-3, atol=1e-5, equal_nan=True) for a, b in pairs)
         (right if agrees else wrong).append(case.name)
     print(f"{len(right)} right, {len(refused)} refused")

@@ -78,7 +78,9 @@ absl::Status ReadWhere(Importer& in) {
 absl::Status ReadClip(Importer& in) {
   const Broadcasting operands(in);
   Value x = operands.values[0];
-  if (in.Has(1) && in.Has(2))
+  // Where the bounds cross, ONNX gives the upper one and ClipByValue the lower.
+  const Tensor *low = in.constant(1), *high = in.constant(2);
+  if (low != nullptr && high != nullptr && low->size() == 1 && low->ToFloats() <= high->ToFloats())
     return in.Yield(in.Apply("ClipByValue", {x, operands.values[1], operands.values[2]}), operands.is_nhwc);
   if (in.Has(1)) x = in.Apply("Maximum", {x, operands.values[1]});
   if (in.Has(2)) x = in.Apply("Minimum", {x, operands.values[2]});
